@@ -1,0 +1,135 @@
+package arm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	azarm "github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/authorization/armauthorization/v2"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v12"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/resources/armresources"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/storage/armstorage/v2"
+)
+
+// agentPoolVersion is generally available and has VirtualMachines pools. Only
+// their autoscale profiles need the SDK's own preview version.
+const agentPoolVersion = "2025-10-01"
+
+// Subscription is the SDK's clients for one subscription.
+type Subscription struct {
+	*Client
+	ID string
+
+	ScaleSets       *armcompute.VirtualMachineScaleSetsClient
+	ScaleSetVMs     *armcompute.VirtualMachineScaleSetVMsClient
+	VMs             *armcompute.VirtualMachinesClient
+	Disks           *armcompute.DisksClient
+	Usage           *armcompute.UsageClient
+	NICs            *armnetwork.InterfacesClient
+	PublicIPs       *armnetwork.PublicIPAddressesClient
+	LoadBalancers   *armnetwork.LoadBalancersClient
+	Subnets         *armnetwork.SubnetsClient
+	RouteTables     *armnetwork.RouteTablesClient
+	Routes          *armnetwork.RoutesClient
+	Resources       *armresources.Client
+	Tags            *armresources.TagsClient
+	Deployments     *armresources.DeploymentsClient
+	Storage         *armstorage.AccountsClient
+	RoleAssignments *armauthorization.RoleAssignmentsClient
+	Permissions     *armauthorization.PermissionsClient
+
+	raw *azarm.Client
+}
+
+// Subscription returns the clients for id. It sends nothing.
+func (c *Client) Subscription(id string) (*Subscription, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.subscriptions[strings.ToLower(id)]; s != nil {
+		return s, nil
+	}
+	options, err := c.sdkOptions(c.cloud.Endpoint)
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{Client: c, ID: id}
+	s.raw, err = azarm.NewClient("azscaler", "v0.0.0", c.credential, options)
+	err = errors.Join(err,
+		build(s, options, &s.ScaleSets, armcompute.NewVirtualMachineScaleSetsClient),
+		build(s, options, &s.ScaleSetVMs, armcompute.NewVirtualMachineScaleSetVMsClient),
+		build(s, options, &s.VMs, armcompute.NewVirtualMachinesClient),
+		build(s, options, &s.Disks, armcompute.NewDisksClient),
+		build(s, options, &s.Usage, armcompute.NewUsageClient),
+		build(s, options, &s.NICs, armnetwork.NewInterfacesClient),
+		build(s, options, &s.PublicIPs, armnetwork.NewPublicIPAddressesClient),
+		build(s, options, &s.LoadBalancers, armnetwork.NewLoadBalancersClient),
+		build(s, options, &s.Subnets, armnetwork.NewSubnetsClient),
+		build(s, options, &s.RouteTables, armnetwork.NewRouteTablesClient),
+		build(s, options, &s.Routes, armnetwork.NewRoutesClient),
+		build(s, options, &s.Resources, armresources.NewClient),
+		build(s, options, &s.Tags, armresources.NewTagsClient),
+		build(s, options, &s.Deployments, armresources.NewDeploymentsClient),
+		build(s, options, &s.Storage, armstorage.NewAccountsClient),
+		build(s, options, &s.RoleAssignments, armauthorization.NewRoleAssignmentsClient),
+		build(s, options, &s.Permissions, armauthorization.NewPermissionsClient),
+	)
+	if err != nil {
+		return nil, err
+	}
+	c.subscriptions[strings.ToLower(id)] = s
+	return s, nil
+}
+
+func build[T any](s *Subscription, options *azarm.ClientOptions, into *T, create func(string, azcore.TokenCredential, *azarm.ClientOptions) (T, error)) (err error) {
+	*into, err = create(s.ID, s.credential, options)
+	return err
+}
+
+// AgentPools returns a client for AKS agent pools, which can have an endpoint
+// of their own.
+func (c *Client) AgentPools(subscription, endpoint string, preview bool) (*armcontainerservice.AgentPoolsClient, error) {
+	options, err := c.sdkOptions(cmp.Or(endpoint, c.cloud.Endpoint))
+	if err != nil {
+		return nil, err
+	}
+	if !preview {
+		options.APIVersion = agentPoolVersion
+	}
+	return armcontainerservice.NewAgentPoolsClient(subscription, c.credential, options)
+}
+
+// Page is one page of a list.
+type Page[T any] struct {
+	Value    []*T
+	NextLink string
+}
+
+// List reads a collection into the caller's own type. It serves lists that are
+// too large for the SDK's decoder, and those for which two fields do not
+// justify another SDK module.
+func List[T any](ctx context.Context, s *Subscription, path string, query url.Values) ([]*T, error) {
+	first := runtime.JoinPaths(s.raw.Endpoint(), (&url.URL{Path: path}).EscapedPath()) + "?" + strings.ReplaceAll(query.Encode(), "+", "%20")
+	pager := runtime.NewPager(runtime.PagingHandler[Page[T]]{
+		More: func(p Page[T]) bool { return p.NextLink != "" },
+		Fetcher: func(ctx context.Context, previous *Page[T]) (page Page[T], err error) {
+			resp, err := runtime.FetcherForNextLink(ctx, s.raw.Pipeline(), Value(previous).NextLink, func(ctx context.Context) (*policy.Request, error) {
+				return runtime.NewRequest(ctx, http.MethodGet, first)
+			}, nil)
+			if err != nil {
+				return page, err
+			}
+			err = runtime.UnmarshalAsJSON(resp, &page)
+			return page, err
+		},
+	})
+	return All(ctx, pager, func(p Page[T]) []*T { return p.Value })
+}

@@ -1,0 +1,65 @@
+// Package metrics defines every Prometheus metric that azscaler serves. Names
+// and labels are a promise to users: add, never rename.
+package metrics
+
+import (
+	"errors"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+// Metrics are the instruments of one provider.
+type Metrics struct {
+	Requests        *prometheus.CounterVec
+	RequestDuration *prometheus.HistogramVec
+	ThrottleBudget  *prometheus.GaugeVec
+	Failures        *prometheus.CounterVec
+	ProvisionTime   prometheus.Histogram
+	PendingCleanups prometheus.Gauge
+}
+
+// Descriptions of the gauges that are read from the provider's state at each scrape.
+var (
+	GroupInstances = prometheus.NewDesc("azscaler_group_instances", "Instances of a group by state.", []string{"group", "state"}, nil)
+	GroupTarget    = prometheus.NewDesc("azscaler_group_target_size", "Target size of a group.", []string{"group"}, nil)
+	GroupMin       = prometheus.NewDesc("azscaler_group_min_size", "Minimum size of a group.", []string{"group"}, nil)
+	GroupMax       = prometheus.NewDesc("azscaler_group_max_size", "Maximum size of a group.", []string{"group"}, nil)
+	GroupAvailable = prometheus.NewDesc("azscaler_group_available", "1 if the latest read of a group succeeded.", []string{"group"}, nil)
+	ViewAge        = prometheus.NewDesc("azscaler_view_age_seconds", "Time since the least recently confirmed group was confirmed against Azure.", nil, nil)
+	Active         = prometheus.NewDesc("azscaler_active", "1 while an autoscaler is calling, 0 on a standby.", nil, nil)
+)
+
+// New returns instruments that are not registered anywhere.
+func New() *Metrics {
+	return &Metrics{
+		Requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "azscaler_azure_requests_total", Help: "Requests sent to Azure, retries included.",
+		}, []string{"operation", "result"}),
+		RequestDuration: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "azscaler_azure_request_duration_seconds", Help: "Time until Azure answered one request.",
+			Buckets: []float64{.05, .1, .25, .5, 1, 2.5, 5, 15, 60},
+		}, []string{"operation"}),
+		ThrottleBudget: prometheus.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "azscaler_azure_throttle_remaining", Help: "Requests left in a throttling bucket, as Azure last reported.",
+		}, []string{"subscription", "bucket"}),
+		Failures: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "azscaler_group_failures_total", Help: "Machines that could not be added or removed.",
+		}, []string{"group", "action", "cause"}),
+		ProvisionTime: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "azscaler_provision_duration_seconds", Help: "Time from a request for machines until Azure finished it.",
+			Buckets: []float64{15, 30, 60, 90, 120, 180, 300, 600, 900},
+		}),
+		PendingCleanups: prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "azscaler_pending_cleanups", Help: "Resources of deleted VMs that are still to be deleted.",
+		}),
+	}
+}
+
+// Register adds the instruments and state to r.
+func (m *Metrics) Register(r prometheus.Registerer, state prometheus.Collector) error {
+	var errs []error
+	for _, c := range []prometheus.Collector{m.Requests, m.RequestDuration, m.ThrottleBudget, m.Failures, m.ProvisionTime, m.PendingCleanups, state} {
+		errs = append(errs, r.Register(c))
+	}
+	return errors.Join(errs...)
+}
