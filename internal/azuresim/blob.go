@@ -62,6 +62,11 @@ func (s *Sim) blobAt(uri string) *blob {
 	return s.blobs[a.key()]
 }
 
+func (s *Sim) storeBlob(a blobAddress, uri string, spec Blob) {
+	s.blobs[a.key()] = &blob{Blob: spec, blobAddress: a, url: uri, created: s.now}
+	s.containers[blobAddress{account: a.account, container: a.container}] = true
+}
+
 func (s *Sim) checkVHD(vm, uri string, attaches bool) *failure {
 	a, err := parseBlobURL(uri)
 	if err != nil {
@@ -88,7 +93,7 @@ func (s *Sim) leaseVHD(vm *resource, uri string) {
 		return // only a set's profile gets here unchecked, and sets have no blobs
 	}
 	if s.blobs[a.key()] == nil {
-		s.blobs[a.key()] = &blob{blobAddress: a, url: uri, created: s.now}
+		s.storeBlob(a, uri, Blob{})
 	}
 	b := s.blobs[a.key()]
 	b.Leased, b.vm = true, vm.id
@@ -115,7 +120,7 @@ func (s *Sim) AddBlob(blobURL string, spec ...Blob) error {
 			return err
 		}
 	}
-	s.blobs[a.key()] = &blob{Blob: first(spec), blobAddress: a, url: blobURL, created: s.now}
+	s.storeBlob(a, blobURL, first(spec))
 	return nil
 }
 

@@ -2,7 +2,9 @@ package azuresim
 
 import (
 	"fmt"
+	"math"
 	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -35,6 +37,14 @@ func invalidParameter(target, format string, args ...any) *failure {
 
 func notAllowed(format string, args ...any) *failure {
 	return refuse(http.StatusConflict, "OperationNotAllowed", format, args...)
+}
+
+// describe sets the headers that go with the failure.
+func (f *failure) describe(header http.Header) {
+	header.Set("x-ms-error-code", f.Code)
+	if f.retryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.retryAfter.Seconds()))))
+	}
 }
 
 func (f *failure) body() any {

@@ -57,14 +57,16 @@ type Reason string
 
 // The reasons.
 const (
-	ReasonNamed       Reason = "named"       // a delete request named it
-	ReasonScaleIn     Reason = "scaleIn"     // a client wrote a lower capacity or count
-	ReasonEvicted     Reason = "evicted"     // Evict
-	ReasonOverwritten Reason = "overwritten" // a PUT or a deployment was applied over it; the VM is still there
-	ReasonOutside     Reason = "outside"     // Resize or DeleteScaleSet
-	ReasonSetDeleted  Reason = "setDeleted"  // a client deleted its whole set
-	ReasonSurplus     Reason = "surplus"     // it was overprovisioned and never ran
-	ReasonUndone      Reason = "undone"      // an Async fault undid its creation
+	ReasonNamed        Reason = "named"        // a delete request named it
+	ReasonScaleIn      Reason = "scaleIn"      // a client wrote a lower capacity or count
+	ReasonEvicted      Reason = "evicted"      // Evict
+	ReasonOverwritten  Reason = "overwritten"  // a PUT or a deployment was applied over it; the VM is still there
+	ReasonOutside      Reason = "outside"      // Resize or DeleteScaleSet
+	ReasonSetDeleted   Reason = "setDeleted"   // a client deleted its whole set
+	ReasonSurplus      Reason = "surplus"      // it was overprovisioned and never ran
+	ReasonCompleteMode Reason = "completeMode" // a deployment in Complete mode did not list it
+	ReasonDiskLost     Reason = "diskLost"     // a client broke the lease on its VHD and deleted that; the VM is still there
+	ReasonUndone       Reason = "undone"       // an Async fault undid its creation
 )
 
 // Destruction records the end of a VM, at the time that it is gone.

@@ -10,6 +10,8 @@ import (
 // work is what a long-running operation does.
 type work struct {
 	takes Duration
+	// open work has no set time: whoever began it concludes it.
+	open bool
 	// finish completes the work and returns its outcome. It may be nil.
 	finish func() *failure
 	// undo takes back what accepting the request did, when a fault fails the operation. It may be nil.
@@ -38,7 +40,7 @@ func (s *Sim) begin(r *request, subject *resource, w work) *operation {
 	if r.fault != nil {
 		r.fault.hits++
 	}
-	if r.stuck() {
+	if r.stuck() || w.open && !r.doomed() {
 		return op
 	}
 	if r.doomed() {

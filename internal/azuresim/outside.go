@@ -105,16 +105,11 @@ func (s *Sim) AddResource(spec Resource) error {
 func (s *Sim) DeleteResource(id string) error {
 	s.enter()
 	defer s.mu.Unlock()
-	switch res := s.find(id); {
-	case res == nil:
+	res := s.find(id)
+	if res == nil {
 		return fmt.Errorf("no resource %q", id)
-	case res.set != nil:
-		s.removeSet(res.set, ReasonOutside)
-	case res.machine != nil:
-		s.destroy(res.machine, ReasonOutside)
-	default:
-		s.remove(res)
 	}
+	s.discard(res, ReasonOutside)
 	return nil
 }
 

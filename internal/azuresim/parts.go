@@ -137,6 +137,9 @@ func (s *Sim) attachParts(vm *resource) {
 	assign(vm.body, "properties.networkProfile", object{"networkInterfaces": refs})
 	for i, ref := range children(vm.body, nicsPath) {
 		nic := s.find(text(ref, "id"))
+		if nic == nil {
+			continue // only a Flexible set's profile gets here unchecked
+		}
 		assign(nic.body, "properties.virtualMachine", reference(vm.id))
 		assign(nic.body, "properties.primary", i == 0)
 		nic.version++

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 )
 
@@ -20,7 +19,12 @@ func (s *Sim) answer(r *request) response {
 
 	var rep reply
 	var f *failure
-	switch {
+	switch blob, isBlob := s.blobTarget(r); {
+	case isBlob:
+		rep = s.serveBlobs(r, blob, &out)
+	case r.url.Path == pricesPath:
+		r.call.Op = "ListPrices"
+		rep, f = s.withFaults(r, &out, (*Sim).listPrices)
 	case isSignIn(r):
 		r.call.Auth = true
 		rep, f = s.withFaults(r, &out, (*Sim).signIn)
@@ -112,10 +116,7 @@ func (s *Sim) perform(method, path string, body object) (reply, *failure) {
 func (s *Sim) encode(r *request, rep reply, f *failure, out *response) {
 	if f != nil {
 		rep = reply{status: f.status, body: f.body()}
-		out.header.Set("x-ms-error-code", f.Code)
-		if f.retryAfter > 0 {
-			out.header.Set("Retry-After", strconv.Itoa(int(math.Ceil(f.retryAfter.Seconds()))))
-		}
+		f.describe(out.header)
 	}
 	out.status = rep.status
 	out.header.Set("x-ms-request-id", "00000000-0000-4000-a000-"+padded(len(s.calls), 16, 12))

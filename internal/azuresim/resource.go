@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -30,12 +29,15 @@ func (s *Sim) getResource(r *request) (reply, *failure) {
 // show answers with a resource, and with the operation that is changing it if there is one.
 func (s *Sim) show(r *request, res *resource, status int, op *operation) (reply, *failure) {
 	view := s.viewFor(r, res)
-	return reply{status: status, body: view, etag: text(view, "etag"), operation: op}, nil
+	return reply{status: status, body: view, etag: cmp.Or(text(view, "etag"), text(view, "properties.eTag")), operation: op}, nil
 }
 
 // viewFor is view with what depends on how the client reached the simulator.
 func (s *Sim) viewFor(r *request, res *resource) object {
 	view := s.view(res)
+	if res.pool != nil {
+		return singleAutoscale(r, view)
+	}
 	if res.kind == typeStorageAccount && r.listening {
 		child(view, "properties")["primaryEndpoints"] = object{"blob": r.origin + "/" + res.name() + "/"}
 	}
@@ -64,25 +66,15 @@ func (s *Sim) listResources(r *request) (reply, *failure) {
 	if filter != "" && tag == nil && kind == nil {
 		return reply{}, badRequest("InvalidFilterInQueryString", "Invalid $filter '%s' specified in the query string.", filter)
 	}
-	var items collection
-	prefix := lower("/subscriptions/" + r.subscription + "/providers/")
-	for key, list := range s.lists {
-		if !strings.HasPrefix(key, prefix) || list[0].kind == typeDeployment || list[0].namespace == "Microsoft.Authorization" {
-			continue
-		}
-		for _, res := range list {
-			if tag != nil {
-				if value, tagged := res.tags[spelling(res.tags, tag[1])]; !tagged || tag[2] != "" && tag[2] != value {
-					continue
-				}
-			}
-			if (kind == nil || strings.EqualFold(kind[1], res.kind)) && within(res.id, r.scope) {
-				items = append(items, res)
+	return s.resourcePage(r, s.topLevel(r.subscription), func(res *resource) object {
+		if tag != nil {
+			if value, tagged := res.tags[spelling(res.tags, tag[1])]; !tagged || tag[2] != "" && tag[2] != value {
+				return nil
 			}
 		}
-	}
-	slices.SortFunc(items, func(a, b *resource) int { return cmp.Compare(a.serial, b.serial) })
-	return s.resourcePage(r, items, func(res *resource) object {
+		if kind != nil && !strings.EqualFold(kind[1], res.kind) || !within(res.id, r.scope) {
+			return nil
+		}
 		view := object{"id": res.id, "name": res.name(), "type": res.kind, "location": res.location}
 		if owner := text(res.body, "managedBy"); owner != "" {
 			view["managedBy"] = owner

@@ -24,6 +24,7 @@ func init() {
 		set      = typeScaleSet + "/*"
 		instance = set + "/virtualMachines/*"
 		vm       = typeVM + "/*"
+		pools    = typeManagedCluster + "/*/agentPools"
 		region   = "/locations/*"
 	)
 	add := func(method, shape, name string, p *policy, handle handler) {
@@ -61,6 +62,19 @@ func init() {
 	add("GET", vm+"/instanceView", "GetVMInstanceView", getVMPolicy, (*Sim).getInstanceView)
 	add("POST", vm+"/deallocate", "DeallocateVM", deleteVMPolicy, (*Sim).deallocateMachine)
 	add("POST", vm+"/start", "StartVM", updateVMPolicy, (*Sim).startMachine)
+
+	add("GET", typeDeployment, "ListDeployments", nil, (*Sim).listCollection)
+	add("GET", typeDeployment+"/*", "GetDeployment", nil, (*Sim).getResource)
+	add("PUT", typeDeployment+"/*", "PutDeployment", nil, (*Sim).putDeployment)
+	add("DELETE", typeDeployment+"/*", "DeleteDeployment", nil, (*Sim).deleteDeployment)
+	add("POST", typeDeployment+"/*/exportTemplate", "ExportTemplate", nil, (*Sim).exportTemplate)
+	add("POST", typeStorageAccount+"/*/listKeys", "ListKeys", nil, (*Sim).listKeys)
+
+	add("GET", pools, "ListAgentPools", aksPolicy, (*Sim).listCollection)
+	add("GET", pools+"/*", "GetAgentPool", aksPolicy, (*Sim).getResource)
+	add("PUT", pools+"/*", "PutAgentPool", putAgentPoolPolicy, (*Sim).putAgentPool)
+	add("POST", pools+"/*/deleteMachines", "DeleteMachines", aksPolicy, (*Sim).deletePoolMachines)
+	add("GET", pools+"/*/machines", "ListMachines", aksPolicy, (*Sim).listPoolMachines)
 
 	add("GET", "Microsoft.Compute/skus", "ListSKUs", nil, (*Sim).listSKUs)
 	add("GET", "Microsoft.Compute"+region+"/usages", "ListUsages", usagePolicy, (*Sim).listUsages)

@@ -27,6 +27,8 @@ func (s *Sim) seed(scenario Scenario) error {
 		seedEach("resource", resources, func(r Resource) string { return r.ID }, s.seedResource),
 		seedEach("scale set", scenario.ScaleSets, func(set ScaleSet) string { return set.Name }, s.seedScaleSet),
 		seedEach("VM", scenario.VMs, func(vm VM) string { return vm.Name }, s.seedVM),
+		seedEach("cluster", scenario.Clusters, func(c Cluster) string { return c.withDefaults().Deployment }, s.seedCluster),
+		seedEach("agent pool", scenario.AgentPools, func(pool AgentPool) string { return pool.Name }, s.seedAgentPool),
 	)
 }
 

@@ -95,6 +95,7 @@ func (s *Sim) CloudConfig() map[string]any {
 	}
 	if len(s.clusters) > 0 {
 		config["vmType"], config["deployment"] = "standard", s.clusters[0].Deployment
+		config["deploymentParameters"] = s.clusters[0].Parameters()
 	}
 	if s.aksName != "" {
 		config["clusterName"], config["clusterResourceGroup"] = s.aksName, ResourceGroup

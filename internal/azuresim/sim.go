@@ -24,13 +24,14 @@ import (
 
 // Sim is one simulated Azure. It is safe for concurrent use.
 type Sim struct {
-	latency  time.Duration
-	pageSize int
-	timing   Timing
-	switches Switches
-	prices   []Price
-	clusters []Cluster
-	aksName  string
+	latency   time.Duration
+	pageSize  int
+	timing    Timing
+	switches  Switches
+	prices    []Price
+	clusters  []Cluster
+	aksName   string
+	poolNodes map[string]NodeSpec // by the name of a cluster's pool
 
 	mu     sync.Mutex
 	now    time.Time // the time of the request or event being handled
@@ -49,6 +50,7 @@ type Sim struct {
 	subnets    map[string]*addressPool
 	operations map[string]*operation
 	blobs      map[string]*blob
+	containers map[blobAddress]bool
 	stockOuts  []StockOut
 	faults     []*fault
 	staleReads int
@@ -89,6 +91,8 @@ func New(scenario Scenario) (*Sim, error) {
 		subnets:    map[string]*addressPool{},
 		operations: map[string]*operation{},
 		blobs:      map[string]*blob{},
+		containers: map[blobAddress]bool{},
+		poolNodes:  map[string]NodeSpec{},
 		buckets:    map[bucketKey]*bucket{},
 		lowest:     map[string]float64{},
 	}

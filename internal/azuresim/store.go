@@ -37,8 +37,10 @@ type resource struct {
 	// At most one of these is set.
 	machine *machine
 	set     *scaleSet
+	pool    *agentPool
 
 	reservation reservation // of a NIC
+	template    object      // of a deployment
 }
 
 // collection is a list of resources in the order of their creation.
@@ -93,6 +95,31 @@ func (s *Sim) find(id string) *resource { return s.resources[lower(id)] }
 // ofKind lists a subscription's resources of a top-level type.
 func (s *Sim) ofKind(subscription, kind string) collection {
 	return s.lists.get("/subscriptions/" + subscription + "/providers/" + kind)
+}
+
+// topLevel lists what a subscription's resource list shows, oldest first.
+func (s *Sim) topLevel(subscription string) collection {
+	var all collection
+	prefix := lower("/subscriptions/" + subscription + "/providers/")
+	for key, list := range s.lists {
+		if strings.HasPrefix(key, prefix) && list[0].kind != typeDeployment && list[0].namespace != "Microsoft.Authorization" {
+			all = append(all, list...)
+		}
+	}
+	slices.SortFunc(all, func(a, b *resource) int { return cmp.Compare(a.serial, b.serial) })
+	return all
+}
+
+// discard removes a resource of any type at once, whatever uses it.
+func (s *Sim) discard(res *resource, reason Reason) {
+	switch {
+	case res.set != nil:
+		s.removeSet(res.set, reason)
+	case res.machine != nil:
+		s.destroy(res.machine, reason)
+	default:
+		s.remove(res)
+	}
 }
 
 // insert stores a new resource, with its group spelt as the group was created.
@@ -203,7 +230,7 @@ func (res *resource) envelope() (view, properties object) {
 	view["id"], view["name"], view["type"], view["properties"] = res.id, res.name(), res.kind, properties
 	if res.namespace != "Microsoft.Authorization" {
 		properties["provisioningState"] = res.state
-		if len(res.parts) == 2 || res.namespace == "Microsoft.Compute" {
+		if len(res.parts) == 2 && res.kind != typeDeployment || res.namespace == "Microsoft.Compute" {
 			view["location"] = res.location
 		}
 	}
@@ -220,6 +247,8 @@ func (s *Sim) view(res *resource) object {
 		return s.machineView(res.machine, false)
 	case res.set != nil:
 		return res.set.view(res.set.setStatus)
+	case res.pool != nil:
+		return res.pool.view()
 	case res.namespace == "Microsoft.Network":
 		return s.networkView(res)
 	}

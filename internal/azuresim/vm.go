@@ -96,7 +96,7 @@ func (s *Sim) createVM(r *request, tags map[string]string) (reply, *failure) {
 	}
 	properties := child(body, "properties")
 	m := &machine{
-		placement: p, res: s.insert(r.address, p.location, tags, body), instanceID: r.name(),
+		placement: p, res: s.insert(r.address, p.location, tags, body), instanceID: r.name(), node: s.poolNodes[p.group],
 		hostName: cmp.Or(text(properties, "osProfile.computerName"), r.name()),
 		windows:  isWindows(properties), ephemeral: child(properties, "storageProfile.osDisk.diffDiskSettings") != nil,
 	}
