@@ -98,6 +98,13 @@ func IgnoreNotFound(err error) error {
 	return err
 }
 
+// Unsent marks the failure of a read that came before a write, whose outcome is thus not in doubt.
+func Unsent(err error) error {
+	failure := *Explain(err)
+	failure.Unsure = false
+	return &failure
+}
+
 func noAnswer(err error) *Error {
 	if u, ok := errors.AsType[*url.Error](err); ok {
 		err = u.Err // polling URLs carry signatures

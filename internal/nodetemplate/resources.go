@@ -1,0 +1,165 @@
+package nodetemplate
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/azscaler/azscaler/internal/catalog"
+	"github.com/azscaler/azscaler/internal/tags"
+)
+
+const (
+	mib = int64(1) << 20
+	gib = int64(1) << 30
+)
+
+var acceleratorResources = map[catalog.Accelerator]corev1.ResourceName{
+	catalog.NVIDIA: "nvidia.com/gpu",
+	catalog.AMD:    "amd.com/gpu",
+	catalog.Xilinx: "xilinx.com/fpga-xilinx_u250_gen3x16_xdma_shell_2_1-0",
+}
+
+// deduction is an amount that pods cannot have, and why.
+type deduction struct {
+	amount int64
+	reason string
+}
+
+func (t *Template) addResources(in Input, size catalog.Size, sizeSource string) {
+	spec, own, cluster := in.Spec, in.Settings.Kubelet, in.Cluster
+	pods, podSource := in.maxPods()
+	t.quantity(corev1.ResourcePods, podSource, int64(pods))
+
+	var cpu, memory deduction
+	eviction := deduction{100 * mib, "kubelet's eviction threshold"}
+	if spec.Windows {
+		eviction.amount = 500 * mib
+	}
+	if spec.AKS {
+		cpu = deduction{aksReservedCPU(size.CPUs), "AKS's reservation"}
+		memory, eviction = aksMemory(spec, size.MemoryBytes, pods)
+	}
+	millis, bytes := (*resource.Quantity).MilliValue, (*resource.Quantity).Value
+	t.quantity(corev1.ResourceCPU, sizeSource, int64(size.CPUs)*1000,
+		cpu.unless(tags.ReservedCPU, own.ReservedCPU, cluster.ReservedCPU, millis))
+	t.quantity(corev1.ResourceMemory, sizeSource, size.MemoryBytes,
+		deduction{unseenMemory(size.MemoryBytes), "firmware and kernel"},
+		memory.unless(tags.ReservedMemory, own.ReservedMemory, cluster.ReservedMemory, bytes),
+		eviction.unless(tags.EvictionMemory, own.EvictionMemory, cluster.EvictionMemory, bytes))
+
+	disk, diskSource := int64(spec.OSDisk.GiB), "the OS disk"
+	if disk == 0 {
+		// These are the smallest that such images come in.
+		if disk, diskSource = 30, "the usual size of the OS image"; spec.Windows {
+			disk = 127
+		}
+	}
+	fileSystem := disk * 1024 * 96 / 100 * mib
+	t.quantity(corev1.ResourceEphemeralStorage, diskSource, disk*gib,
+		deduction{disk*gib - fileSystem, "partitions and file system"},
+		deduction{fileSystem / mib / 10 * mib, "kubelet's eviction threshold"},
+		deduction{}.unless(tags.ReservedStorage, own.ReservedStorage, cluster.ReservedStorage, bytes))
+
+	if size.Accelerators > 0 {
+		t.quantity(acceleratorResources[size.Maker], sizeSource, int64(size.Accelerators))
+	}
+	for name, q := range in.Settings.Resources {
+		source := "tag " + tags.ResourcePrefix + tags.EncodeKey(string(name))
+		t.set(name, q.DeepCopy(), q.DeepCopy(), source, source)
+	}
+}
+
+func (in Input) maxPods() (int, string) {
+	spec := in.Spec
+	switch {
+	case in.Settings.Kubelet.MaxPods > 0:
+		return in.Settings.Kubelet.MaxPods, "tag " + tags.MaxPods
+	case spec.MaxPods > 0:
+		return spec.MaxPods, "the pool's definition"
+	case spec.IPsPerMachine > 10:
+		// Azure CNI gives each pod one of the NIC's addresses, and allows no fewer than 10.
+		return spec.IPsPerMachine - 1, "the NIC's addresses, less the node's own"
+	case in.Cluster.MaxPods > 0:
+		return in.Cluster.MaxPods, "the cluster's nodeMaxPods"
+	case spec.AKS && tags.Get(spec.Tags, "aks-managed-azure-cni-overlay") == "true":
+		return 250, "AKS's default for CNI Overlay"
+	}
+	return 110, "kubelet's default"
+}
+
+// unless lets the group's tag, or else the cluster's setting, replace d.
+func (d deduction) unless(tag string, own, cluster *resource.Quantity, value func(*resource.Quantity) int64) deduction {
+	switch {
+	case own != nil:
+		return deduction{value(own), "tag " + tag}
+	case cluster != nil:
+		return deduction{value(cluster), "the cluster's setting"}
+	}
+	return d
+}
+
+// unseenMemory is the part of a size's memory that kubelet never sees. It errs
+// on the high side of published nodes: predicting too much room makes the
+// autoscaler add nodes that the pod does not fit, without end.
+func unseenMemory(total int64) int64 { return (total/mib*35/1000 + 80) * mib }
+
+func aksReservedCPU(cores int) int64 {
+	if cores <= 2 {
+		return int64(20 + 40*cores)
+	}
+	return int64(140 + 10*max(0, cores-4))
+}
+
+var minorVersion = regexp.MustCompile(`\b1\.(\d+)`)
+
+func aksMemory(spec Spec, total int64, pods int) (reserved, eviction deduction) {
+	reserved = deduction{min(int64(20*pods+50)*mib, total/4), "AKS's reservation"}
+	eviction = deduction{100 * mib, "AKS's eviction threshold"}
+	if m := minorVersion.FindStringSubmatch(spec.Version); m != nil {
+		if minor, _ := strconv.Atoi(m[1]); minor < 29 {
+			reserved, eviction.amount = deduction{0, "AKS's reservation before 1.29"}, 750*mib
+			left := total
+			for _, band := range []struct{ size, percent int64 }{{4 * gib, 25}, {4 * gib, 20}, {8 * gib, 10}, {112 * gib, 6}, {total, 2}} {
+				part := min(left, band.size)
+				reserved.amount, left = reserved.amount+part/mib*band.percent/100*mib, left-part
+			}
+		}
+	}
+	if spec.Windows {
+		reserved = deduction{reserved.amount + 2*gib, reserved.reason + ", with 2Gi for Windows"}
+	}
+	return reserved, eviction
+}
+
+// quantity sets a resource's capacity, and its allocatable after the
+// deductions. CPU is in millicores.
+func (t *Template) quantity(name corev1.ResourceName, source string, capacity int64, deductions ...deduction) {
+	format := func(n int64) resource.Quantity {
+		switch name {
+		case corev1.ResourceCPU:
+			return *resource.NewMilliQuantity(n, resource.DecimalSI)
+		case corev1.ResourceMemory, corev1.ResourceEphemeralStorage:
+			return *resource.NewQuantity(n, resource.BinarySI)
+		}
+		return *resource.NewQuantity(n, resource.DecimalSI)
+	}
+	left, working := capacity, ""
+	for _, d := range deductions {
+		if d.amount > 0 {
+			amount := format(d.amount)
+			left, working = max(0, left-d.amount), fmt.Sprintf("%s - %s (%s)", working, &amount, d.reason)
+		}
+	}
+	t.set(name, format(capacity), format(left), source, "capacity"+cmp.Or(working, ", with nothing held back"))
+}
+
+func (t *Template) set(name corev1.ResourceName, capacity, allocatable resource.Quantity, capacitySource, allocatableSource string) {
+	t.Node.Status.Capacity[name], t.Node.Status.Allocatable[name] = capacity, allocatable
+	t.note(Origin{"capacity", string(name), capacity.String(), capacitySource})
+	t.note(Origin{"allocatable", string(name), allocatable.String(), allocatableSource})
+}
