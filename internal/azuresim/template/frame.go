@@ -185,20 +185,24 @@ func (p *Plan) named(kind, name string, evaluate func(string) (any, error)) (any
 	key := kind + " " + strings.ToLower(name)
 	if value, known := p.values[key]; known {
 		if isPending(value) {
-			return nil, fmt.Errorf("the %s '%s' depends on itself", kind, name)
+			return nil, errCircular
 		}
 		return value, nil
 	}
 	p.values[key] = pending{}
 	value, err := evaluate(name)
 	if err != nil {
+		delete(p.values, key)
 		return nil, fmt.Errorf("the %s '%s' is not valid: %w", kind, name, err)
 	}
 	p.values[key] = value
 	return value, nil
 }
 
-var errUndefined = errors.New("it is not defined in the template")
+var (
+	errUndefined = errors.New("it is not defined in the template")
+	errCircular  = errors.New("it depends on itself")
+)
 
 func (p *Plan) variable(name string) (any, error) {
 	f, variables := &frame{plan: p}, objectField(p.template, "variables")

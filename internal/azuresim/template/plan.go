@@ -144,7 +144,7 @@ func (p *Plan) add(definition object, f *frame, parent *Resource) (*Resource, er
 		return nil, err
 	}
 	r := &Resource{Type: textField(head, "type"), Name: textField(head, "name"), definition: definition, frame: f, skipped: head["condition"] == false}
-	if r.Type == "" || r.Name == "" || textField(head, "apiVersion") == "" {
+	if r.Type == "" || slices.Contains(strings.Split(r.Name, "/"), "") || textField(head, "apiVersion") == "" {
 		return nil, errors.New("type, name and apiVersion are required")
 	}
 	if parent != nil && !strings.Contains(r.Type, ".") {
@@ -292,7 +292,7 @@ func (s Scope) resourceID(args []string) (string, error) {
 // interleave turns the type Microsoft.X/a/b and the names 1 and 2 into Microsoft.X/a/1/b/2.
 func interleave(kind string, names []string) (string, error) {
 	types := strings.Split(strings.Trim(kind, "/"), "/")
-	if len(types) != len(names)+1 || slices.Contains(names, "") {
+	if len(types) != len(names)+1 {
 		return "", fmt.Errorf("the type '%s' and the name '%s' have incorrect segment lengths", kind, strings.Join(names, "/"))
 	}
 	path := types[0]
