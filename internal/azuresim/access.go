@@ -32,6 +32,9 @@ func (s *Sim) checkLinked(r *request, action, id string) *failure {
 	if r.origin == "" {
 		return nil // Azure itself is calling
 	}
+	if r.method == http.MethodPatch && r.namespace == "Microsoft.Network" {
+		return nil // Network's PATCH changes only tags, so it names nothing
+	}
 	if !slices.Contains(r.call.LinkedActions, action) {
 		r.call.LinkedActions = append(r.call.LinkedActions, action)
 	}
