@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
 
 	"github.com/azscaler/azscaler/internal/azuresim"
@@ -41,4 +42,14 @@ func (c *Cluster) StartAzure(scenario azuresim.Scenario) (*Azure, error) {
 	go func() { done <- kubelet.Run(ctx, sim, c.Config) }()
 	c.onClose(func() error { cancel(); return <-done })
 	return &Azure{Sim: sim, URL: server.URL, ConfigFile: filepath.Join(dir, "azure.json"), Env: server.Env()}, nil
+}
+
+// Resizes returns the requests, accepted or not, that wrote a scale set's capacity, oldest first.
+func (a *Azure) Resizes(set string) (calls []azuresim.Call) {
+	for _, call := range a.Calls() {
+		if (call.Op == "PutScaleSet" || call.Op == "PatchScaleSet") && path.Base(call.Path) == set {
+			calls = append(calls, call)
+		}
+	}
+	return calls
 }

@@ -13,6 +13,9 @@ import (
 	"time"
 )
 
+// patience bounds waits that take seconds on an idle machine, and far longer on a busy one.
+const patience = 3 * time.Minute
+
 // Process is a program that a Cluster started.
 type Process struct {
 	// Name labels the process in errors.
@@ -103,7 +106,7 @@ func (p *Process) Tail(lines int) string {
 // Await polls until ready succeeds. It gives up at once if the process ends.
 func (p *Process) Await(ctx context.Context, ready func() error) error {
 	var last error
-	err := Poll(ctx, 3*time.Minute, func() bool {
+	err := Poll(ctx, patience, func() bool {
 		last = ready()
 		return last == nil || p.Exited()
 	})
