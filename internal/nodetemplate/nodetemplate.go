@@ -45,6 +45,9 @@ type Spec struct {
 	// Pool is the agent pool's name, and AKS is set when AKS manages it.
 	Pool string
 	AKS  bool
+	// Bare is set when neither AKS nor aks-engine sets the node up, so that it
+	// gets none of their labels.
+	Bare bool
 	// Version is Kubernetes' version, as "1.29.4" or "Kubernetes:1.29.4".
 	Version string
 	// MaxPods, Labels and Taints are set where the pool's definition states them.
@@ -176,7 +179,7 @@ func (t *Template) addStandardLabels(in Input, size catalog.Size, sizeSource str
 
 func (t *Template) addPoolLabels(in Input, size catalog.Size) {
 	spec := in.Spec
-	if in.PredictLabels {
+	if in.PredictLabels && !spec.Bare {
 		if spec.Pool != "" {
 			t.label("the agent pool's name", spec.Pool, "agentpool", aksPrefix+"agentpool")
 		}
