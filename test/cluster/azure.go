@@ -37,10 +37,12 @@ func (c *Cluster) StartAzure(scenario azuresim.Scenario) (*Azure, error) {
 	}
 	c.onClose(server.Close)
 
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan error, 1)
-	go func() { done <- kubelet.Run(ctx, sim, c.Config) }()
-	c.onClose(func() error { cancel(); return <-done })
+	if c.Config != nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		done := make(chan error, 1)
+		go func() { done <- kubelet.Run(ctx, sim, c.Config) }()
+		c.onClose(func() error { cancel(); return <-done })
+	}
 	return &Azure{Sim: sim, URL: server.URL, ConfigFile: filepath.Join(dir, "azure.json"), Env: server.Env()}, nil
 }
 

@@ -57,6 +57,18 @@ func Installed(others ...string) error {
 
 // Start returns once the API server is ready. The flags are added to the API server's.
 func Start(ctx context.Context, flags ...string) (*Cluster, error) {
+	c, err := WithoutKubernetes()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.startAPIServer(ctx, flags); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+// WithoutKubernetes returns a Cluster that has no API server. It can run the simulator and azscaler.
+func WithoutKubernetes() (*Cluster, error) {
 	// Not a test's TempDir, whose name can pass the limit of about 100 bytes on the path of a unix socket.
 	dir, err := os.MkdirTemp("", "azscaler-")
 	if err != nil {
@@ -64,9 +76,6 @@ func Start(ctx context.Context, flags ...string) (*Cluster, error) {
 	}
 	c := &Cluster{Dir: dir}
 	c.onClose(func() error { return os.RemoveAll(dir) })
-	if err := c.startAPIServer(ctx, flags); err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
 	return c, nil
 }
 
