@@ -1,0 +1,70 @@
+{{/* Mistakes that span several values, or that the schema could not put into words. */}}
+{{- define "azscaler.check" -}}
+{{- $v := .Values -}}
+{{- $flags := include "azscaler.flags" . | fromJson -}}
+{{- $faults := list -}}
+
+{{- if not $v.azscaler.image -}}
+  {{- $faults = append $faults "azscaler.image is required: build it with `make image` and push it to your registry" -}}
+{{- end -}}
+{{- if not (or $v.vmPools (hasKey $flags.given "nodes") (hasKey $flags.given "node-group-auto-discovery")) -}}
+  {{- $faults = append $faults "nothing to scale: set autoDiscovery.clusterName, autoscalingGroups or vmPools" -}}
+{{- end -}}
+{{- range $v.autoscalingGroups -}}
+  {{- if gt (int64 .minSize) (int64 .maxSize) -}}
+    {{- $faults = append $faults (printf "autoscalingGroups: %s has a minSize above its maxSize" .name) -}}
+  {{- end -}}
+{{- end -}}
+
+{{- /* The chart cannot see into a file or into another object. */ -}}
+{{- if not (or (hasKey $flags.given "cloud-config") $v.envFromSecret $v.envFromConfigMap) -}}
+  {{- $env := include "azscaler.env" . | fromJson -}}
+  {{- if not $env.ARM_RESOURCE_GROUP -}}
+    {{- $faults = append $faults "azureResourceGroup is required" -}}
+  {{- end -}}
+  {{- if $v.azureUseWorkloadIdentityExtension -}}
+    {{- $annotated := hasKey ($v.rbac.serviceAccount.annotations | default dict) "azure.workload.identity/client-id" -}}
+    {{- if and $v.rbac.create $v.rbac.serviceAccount.create (not (or $v.azureClientID $annotated $env.AZURE_CLIENT_ID $env.ARM_CLIENT_ID)) -}}
+      {{- $faults = append $faults "azureClientID is required for workload identity" -}}
+    {{- end -}}
+  {{- else if or $env.ARM_CLIENT_SECRET $env.AZURE_CLIENT_SECRET $env.ARM_CLIENT_CERT_PATH -}}
+    {{- if not (and (or $env.ARM_TENANT_ID $env.AZURE_TENANT_ID) (or $env.ARM_CLIENT_ID $env.AZURE_CLIENT_ID)) -}}
+      {{- $faults = append $faults "azureTenantID and azureClientID are required for a service principal" -}}
+    {{- end -}}
+  {{- else if not (or $env.ARM_USE_MANAGED_IDENTITY_EXTENSION $env.AZURE_FEDERATED_TOKEN_FILE (hasKey ($v.podLabels | default dict) "azure.workload.identity/use")) -}}
+    {{- $faults = append $faults "no Azure credential: set azureUseWorkloadIdentityExtension, azureUseManagedIdentityExtension, azureClientSecret or secretKeyRefNameOverride" -}}
+  {{- end -}}
+{{- end -}}
+
+{{- if not (has (include "azscaler.flag" (list . "cloud-provider" "azure")) (list "azure" "externalgrpc")) -}}
+  {{- $faults = append $faults "the cloud-provider flag is the chart's to set: remove it" -}}
+{{- end -}}
+{{- range $v.azscaler.extraArgs -}}
+  {{- if regexMatch "^--(listen|http-listen|kubernetes-access)(=|$)" . -}}
+    {{- $faults = append $faults (printf "azscaler.extraArgs: %s is the chart's to set" (splitList "=" . | first)) -}}
+  {{- end -}}
+{{- end -}}
+{{- if and (include "azscaler.unelected" .) (gt (int $v.replicaCount) 1) -}}
+  {{- $faults = append $faults "leader-elect is off, so every replica would scale the cluster: set replicaCount to 1" -}}
+{{- end -}}
+{{- if and $v.expanderPriorities (not (include "azscaler.prioritized" .)) -}}
+  {{- $faults = append $faults "expanderPriorities has no effect unless extraArgs.expander includes priority" -}}
+{{- end -}}
+{{- if and $v.serviceMonitor.enabled (not $v.service.create) -}}
+  {{- $faults = append $faults "serviceMonitor.enabled needs service.create" -}}
+{{- end -}}
+{{- if and $v.serviceMonitor.enabled $v.networkPolicy.enabled (not $v.networkPolicy.metricsFrom) -}}
+  {{- $faults = append $faults "networkPolicy.metricsFrom must admit Prometheus when serviceMonitor is enabled" -}}
+{{- end -}}
+{{- if and (hasKey $flags.given "kubeconfig") (not $v.autoscaler.volumeMounts) -}}
+  {{- $faults = append $faults "the autoscaler cannot see its kubeconfig: extraVolumeMounts reach only azscaler, so use autoscaler.volumeMounts" -}}
+{{- end -}}
+{{- if $v.rbac.pspEnabled -}}
+  {{- $faults = append $faults "rbac.pspEnabled: Kubernetes no longer has PodSecurityPolicy" -}}
+{{- end -}}
+{{- if eq (toString $v.rbac.clusterScoped) "false" -}}
+  {{- $faults = append $faults "rbac.clusterScoped: the autoscaler needs rights on Nodes; to grant them yourself, set rbac.create to false" -}}
+{{- end -}}
+
+{{- with $faults }}{{ fail (print "\n- " (join "\n- " .)) }}{{ end -}}
+{{- end -}}

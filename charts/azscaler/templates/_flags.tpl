@@ -1,0 +1,71 @@
+{{/*
+Sorts the user's flags between the two programs. The result is JSON:
+  autoscaler  the autoscaler's flags
+  azure       the flags that say what azscaler manages
+  given       the last value of each flag, by name
+*/}}
+{{- define "azscaler.flags" -}}
+{{- $flags := list -}}
+{{- range .Values.autoscalingGroups -}}
+  {{- $flags = append $flags (printf "--nodes=%s:%s:%s" (include "azscaler.text" .minSize) (include "azscaler.text" .maxSize) .name) -}}
+{{- end -}}
+{{- with .Values.autoDiscovery.clusterName -}}
+  {{- $flags = append $flags (print "--node-group-auto-discovery=label:cluster-autoscaler-enabled=true,cluster-autoscaler-name=" (tpl . $)) -}}
+{{- end -}}
+{{- range $key, $value := .Values.extraArgs -}}
+  {{- $flag := print "--" (splitList "_" $key | first) -}}
+  {{- $flags = append $flags (kindIs "invalid" $value | ternary $flag (print $flag "=" (include "azscaler.text" $value))) -}}
+{{- end -}}
+{{- /* A flag's value may be the next entry. */ -}}
+{{- range .Values.customArgs -}}
+  {{- if hasPrefix "-" . -}}
+    {{- $flags = append $flags . -}}
+  {{- else if and $flags (not (contains "=" (last $flags))) -}}
+    {{- $flags = append (initial $flags) (print (last $flags) "=" .) -}}
+  {{- else -}}
+    {{- fail "customArgs: each entry must be a flag such as --scan-interval=30s, or the value of the flag before it" -}}
+  {{- end -}}
+{{- end -}}
+
+{{- $autoscaler := list -}}
+{{- $azure := list -}}
+{{- $given := dict -}}
+{{- range $flags -}}
+  {{- $parts := splitList "=" . -}}
+  {{- $name := first $parts | trimAll "-" -}}
+  {{- $_ := set $given $name (contains "=" . | ternary (rest $parts | join "=") "true") -}}
+  {{- if has $name (list "cloud-config" "nodes" "node-group-auto-discovery") -}}
+    {{- $azure = append $azure . -}}
+  {{- else if not (has $name (list "cloud-provider" "namespace")) -}}
+    {{- $autoscaler = append $autoscaler . -}}
+  {{- end -}}
+{{- end -}}
+{{- if .Values.vmPools -}}
+  {{- $azure = append $azure "--pools=/etc/azscaler/pools.yaml" -}}
+{{- end -}}
+{{- dict "autoscaler" $autoscaler "azure" $azure "given" $given | toJson -}}
+{{- end -}}
+
+{{/* Takes root, a flag's name and its default. */}}
+{{- define "azscaler.flag" -}}
+{{- get (include "azscaler.flags" (first .) | fromJson).given (index . 1) | default (last .) -}}
+{{- end -}}
+
+{{/* Where the autoscaler keeps its lease, its status and its priorities. */}}
+{{- define "azscaler.stateNamespace" -}}
+{{- include "azscaler.flag" (list . "namespace" .Release.Namespace) -}}
+{{- end -}}
+
+{{- define "azscaler.autoscalerPort" -}}
+{{- include "azscaler.flag" (list . "address" ":8085") | splitList ":" | last | int -}}
+{{- end -}}
+
+{{/* Not empty when every replica would act. */}}
+{{- define "azscaler.unelected" -}}
+{{- if has (include "azscaler.flag" (list . "leader-elect" "true") | lower) (list "false" "f" "0") }}true{{ end -}}
+{{- end -}}
+
+{{/* Not empty when the priority expander is in use. */}}
+{{- define "azscaler.prioritized" -}}
+{{- if include "azscaler.flag" (list . "expander" "") | splitList "," | has "priority" }}true{{ end -}}
+{{- end -}}

@@ -1,0 +1,15 @@
+{{- with .Values.podDisruptionBudget }}
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "azscaler.metadata" (dict "root" $ "annotations" .annotations) }}
+spec:
+  {{- if kindIs "invalid" .minAvailable }}
+  maxUnavailable: {{ toJson .maxUnavailable }}
+  {{- else }}
+  minAvailable: {{ toJson .minAvailable }}
+  {{- end }}
+  # Replicas that cannot reach Azure must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- .selector | default (include "azscaler.selector" $ | fromYaml) | toYaml | nindent 6 }}
+{{- end }}
