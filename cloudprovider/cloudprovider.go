@@ -37,7 +37,9 @@ type CloudProvider interface {
 	NodeGroups() []NodeGroup
 	// NodeGroup finds a group by ID, or returns [ErrNotFound].
 	NodeGroup(id string) (NodeGroup, error)
-	// NodeGroupForNode returns nil for a node that no group manages.
+	// NodeGroupForNode returns nil for a node that no group manages. An
+	// autoscaler asks before its first Refresh, so for the first seconds after
+	// a quiet spell a miss may wait for the cloud to be read.
 	NodeGroupForNode(node *corev1.Node) NodeGroup
 	// HasInstance reports whether a machine of some group backs the node and is
 	// not on its way out.

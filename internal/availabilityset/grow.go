@@ -132,21 +132,16 @@ func (p *Pool) freeIndex(ctx context.Context, prefix string) (int, error) {
 }
 
 // Tidy prunes the history, and discards the NICs and public IPs of VMs that a
-// deployment failed to create. It reports whether to look again soon.
-func (p *Pool) Tidy(ctx context.Context) (again bool) {
+// deployment failed to create. all is the resource group's inventory. It
+// reports whether to look again soon.
+func (p *Pool) Tidy(ctx context.Context, all []teardown.Resource) (again bool) {
 	p.prune(ctx)
-	// Listed first: whatever is listed here and has no running deployment after that is final.
-	all, err := teardown.Inventory(ctx, p.lister.Azure, p.lister.Scope.ResourceGroup, teardown.NIC, teardown.PublicIP)
-	var running []Deployment
-	if err == nil {
-		running, err = p.running(ctx)
-	}
+	// Whatever was listed before, and has no running deployment now, is final.
+	running, err := p.running(ctx)
 	if err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot look for leftovers", "group", p.name)
-		return true
 	}
-	if len(running) > 0 {
-		return true
-	}
-	return p.teardown.DiscardUnused(all, func(r teardown.Resource) bool { return tags.Owned(r.Tags, p.config.Owner(), p.name) })
+	return err != nil || len(running) > 0 || p.teardown.DiscardUnused(all, func(r teardown.Resource) bool {
+		return r.Kind != teardown.Disk && tags.Owned(r.Tags, p.config.Owner(), p.name)
+	})
 }

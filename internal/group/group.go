@@ -68,7 +68,7 @@ func (f *Fleet) Start(ctx context.Context, id string, kind Kind, minSize, maxSiz
 	g := &Group{
 		id: id, kind: kind, fleet: f, log: log, min: minSize, max: maxSize,
 		wake: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}),
-		view:    view{tried: make(chan struct{}), stale: true},
+		view:    view{stale: true},
 		members: map[string]*member{}, warned: map[string]bool{}, placeholders: map[string]*placeholder{},
 		refusals: rate.NewLimiter(rate.Every(refusalRefill), refusalBurst),
 	}
@@ -186,6 +186,8 @@ type Status struct {
 	Err error
 	// Confirmed is when Azure last agreed with this view.
 	Confirmed time.Time
+	// Worked is when this process last had something under way in the group.
+	Worked time.Time
 	// Unfilled is capacity that a failed resize left in a scale set.
 	Unfilled                                               int
 	Running, Creating, Deleting, Failed, Parked, Requested int
@@ -197,7 +199,7 @@ func (g *Group) Status() Status {
 	defer g.mu.Unlock()
 	s := Status{
 		Min: g.min, Max: g.max, Target: g.target(), Known: g.view.known, Err: g.view.err, Confirmed: g.view.confirmed,
-		Unfilled: g.view.Unfilled, Failed: len(g.placeholders), Requested: g.demand.count + g.ordered(),
+		Worked: g.lastWork, Unfilled: g.view.Unfilled, Failed: len(g.placeholders), Requested: g.demand.count + g.ordered(),
 	}
 	for _, m := range g.members {
 		switch {
@@ -215,6 +217,20 @@ func (g *Group) Status() Status {
 		}
 	}
 	return s
+}
+
+// Advise warns, once each, of what will go wrong when the autoscaler scales down.
+func (g *Group) Advise() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if reason := g.cannotPark(); g.settings.Deallocate && reason != "" {
+		g.warnOnce("Deallocate mode is refused, so scale-down deletes", "reason", reason)
+	}
+	for _, m := range g.members {
+		if m.Protected && m.counts() && g.fleet.Cluster == nil {
+			g.warnOnce("A protected instance will not be deleted, but its node may be drained; pass --kubernetes-access, or annotate the Node "+scaleDownDisabled, "vm", m.Name)
+		}
+	}
 }
 
 // warnOnce logs a condition that the operator has to fix, without repeating it every loop.

@@ -15,6 +15,8 @@ import (
 // error instead of being sent again.
 const refusalMemory = 30 * time.Second
 
+const scaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled=true"
+
 // DeleteNodes accepts the removal of all the machines behind nodes, or of none.
 func (g *Group) DeleteNodes(ctx context.Context, nodes []*corev1.Node) error {
 	var placeholders []string
@@ -61,7 +63,7 @@ func (g *Group) DeleteNodes(ctx context.Context, nodes []*corev1.Node) error {
 		leaving[m.providerID] = true
 		// For a machine without a Node the autoscaler checks the minimum itself,
 		// unless the operator told it not to.
-		bound = bound || (!isStandIn(n) && !m.failedCreation())
+		bound = bound || (!IsStandIn(n) && !m.failedCreation())
 	}
 	if after := g.target() - len(leaving); bound && after < g.min {
 		return g.refuse("removing %d would leave %d, below the minimum of %d", len(leaving), after, g.min)
@@ -70,7 +72,7 @@ func (g *Group) DeleteNodes(ctx context.Context, nodes []*corev1.Node) error {
 		g.dropPlaceholder(id)
 	}
 	for m, n := range named {
-		g.enqueue(m, isStandIn(n))
+		g.enqueue(m, IsStandIn(n))
 	}
 	g.signal()
 	return nil
@@ -119,9 +121,11 @@ func (g *Group) guard(m *member, n *corev1.Node) error {
 	_, byName := g.fleet.index.find(n)
 	switch {
 	case m.Protected:
-		g.warnOnce("Refusing to remove a protected instance; annotate its Node cluster-autoscaler.kubernetes.io/scale-down-disabled=true so that it is not drained", "vm", m.Name)
-		return g.refuse("VM %s has instance protection; lift it, or annotate the Node cluster-autoscaler.kubernetes.io/scale-down-disabled=true", m.Name)
-	case isStandIn(n) && m.node.exists():
+		// Lifting the protection changes nothing that would have the group read again.
+		g.view.stale = g.view.stale || time.Since(g.view.readAt) >= minGap
+		g.signal()
+		return g.refuse("VM %s has instance protection; lift it, or annotate the Node %s", m.Name, scaleDownDisabled)
+	case IsStandIn(n) && m.node.exists():
 		g.warnOnce("Refusing to delete a VM as unregistered or failed, because its node has joined; check the Node's spec.providerID",
 			"node", m.node.name, "providerID", m.providerID)
 		return g.refuse("VM %s is not unregistered: it is Node %s, whose spec.providerID should be %s", m.Name, m.node.name, m.providerID)

@@ -14,8 +14,9 @@ import (
 
 const (
 	fakeNodeAnnotation = "k8s.io/cluster-autoscaler/fake-node-reason"
-	templatePrefix     = "template-node-for-"
-	placeholderScheme  = "azscaler://"
+	// TemplatePrefix starts the name of a simulated Node, and its group's ID follows.
+	TemplatePrefix    = "template-node-for-"
+	placeholderScheme = "azscaler://"
 	// providerIDGrace is how long the cloud controller gets to set a new Node's provider ID.
 	providerIDGrace = 2 * time.Minute
 )
@@ -108,11 +109,11 @@ func (x *index) namesakes(node *corev1.Node) []*member {
 // isReal tells a Node of the cluster from those that the autoscaler makes up.
 // A simulated Node carries the provider ID of the real one it was copied from.
 func isReal(node *corev1.Node) bool {
-	return !isStandIn(node) && node.Name != "" && !strings.HasPrefix(node.Name, templatePrefix)
+	return !IsStandIn(node) && node.Name != "" && !strings.HasPrefix(node.Name, TemplatePrefix)
 }
 
-// isStandIn reports whether node stands for an instance that has no Node.
-func isStandIn(node *corev1.Node) bool {
+// IsStandIn reports whether node stands for an instance that has no Node.
+func IsStandIn(node *corev1.Node) bool {
 	_, fake := node.Annotations[fakeNodeAnnotation]
 	return fake
 }
@@ -138,7 +139,7 @@ func (f *Fleet) Resolve(n *corev1.Node) *Group {
 	m.group.mu.Lock()
 	defer m.group.mu.Unlock()
 	switch {
-	case isStandIn(n):
+	case IsStandIn(n):
 	case !m.visible():
 		// A Node that outlives its VM would be subtracted from the nodes on
 		// their way, and the autoscaler would order its replacement twice.

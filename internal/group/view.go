@@ -28,13 +28,11 @@ type view struct {
 	Snapshot // without Machines, which become members
 	known    bool
 	err      error
-	// tried is closed after the first reading, whatever came of it.
-	tried chan struct{}
 
 	readAt, changedAt, confirmed time.Time
 	backstop                     time.Duration
 	// stale asks for a routine reading, and urgent for a fresh one at once.
-	stale, urgent bool
+	stale, urgent, reading bool
 	// notBefore holds back any reading after a failure, and paced the routine ones.
 	notBefore, paced time.Time
 	failures         int
@@ -62,14 +60,12 @@ func (g *Group) Confirm() {
 	})
 }
 
-// Tried is closed once the group has been read, or reading it has failed.
-func (g *Group) Tried() <-chan struct{} { return g.view.tried }
-
-// Current reports whether no reading that was asked for is still to come.
+// Current reports whether the readings that were asked for have ended, well or badly.
 func (g *Group) Current() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.view.err != nil || (!g.view.stale && !g.view.confirmed.Before(g.view.readAt))
+	v := &g.view
+	return !v.reading && (!v.stale || (v.err != nil && time.Now().Before(v.notBefore)))
 }
 
 // nextRead is when the group is to be read. Zero is never.
@@ -80,7 +76,7 @@ func (g *Group) nextRead() time.Time {
 		return latest(v.readAt, v.notBefore)
 	case v.readAt.IsZero():
 		return time.Now()
-	case !g.fleet.Active() && !g.working() && (v.known || arm.Is(v.err, arm.NotFound)):
+	case !g.fleet.Active() && !g.working():
 		return time.Time{}
 	}
 	gap := v.backstop
@@ -113,7 +109,7 @@ func (g *Group) read(ctx context.Context, fresh bool) error {
 	g.mu.Lock()
 	fresh = fresh || v.urgent
 	wasUrgent := v.urgent
-	v.stale, v.urgent, v.readAt = false, false, time.Now()
+	v.stale, v.urgent, v.reading, v.readAt = false, false, true, time.Now()
 	started := v.readAt
 	g.mu.Unlock()
 
@@ -126,12 +122,7 @@ func (g *Group) read(ctx context.Context, fresh bool) error {
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	select {
-	case <-v.tried:
-	default:
-		defer close(v.tried)
-	}
-	v.backstop = g.fleet.Backstop()
+	v.reading, v.backstop = false, g.fleet.Backstop()
 	if err != nil && ctx.Err() == nil && (v.err == nil || arm.Explain(v.err).Code != arm.Explain(err).Code) {
 		g.log.Error(err, "Cannot read the group", "cause", arm.Explain(err).Cause)
 	}
@@ -167,9 +158,6 @@ func (g *Group) apply(s Snapshot, started time.Time) {
 	s.Machines = nil
 	changed := s.Capacity != g.view.Capacity || s.Version != g.view.Version
 	g.view.Snapshot = s
-	if reason := g.cannotPark(); g.settings.Deallocate && reason != "" {
-		g.warnOnce("Deallocate mode is refused, so scale-down deletes", "reason", reason)
-	}
 
 	present := make(map[*member]bool, len(listed))
 	for _, now := range listed {
