@@ -32,7 +32,7 @@ type Name struct {
 }
 
 var (
-	linux      = regexp.MustCompile(`^(?i)([0-9a-z]{3})-([0-9a-z-]+)-([0-9a-f]{8})-{0,2}([0-9]{1,9})$`)
+	linux      = regexp.MustCompile(`^(?i)([0-9a-z]{3})-([0-9a-z-]+?)-([0-9a-f]{8})-{0,2}([0-9]{1,9})$`)
 	oldWindows = regexp.MustCompile(`^(?i)([0-9a-f]{5})([0-9a-z]{3})9([0-9]{2})([0-9]{1,3})$`)
 	windows    = regexp.MustCompile(`^(?i)([0-9a-f]{4})([0-9a-z]{3})([0-9]{2})([0-9]{1,6})$`)
 )
