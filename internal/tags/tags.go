@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,11 +101,14 @@ func (s *Settings) add(name, value string) error {
 	if strings.HasPrefix(lower, OwnPrefix) {
 		return s.addOwn(lower, strings.TrimSpace(value))
 	}
-	if strings.Contains(lower, "node-template") || strings.Contains(lower, "node_template") || strings.Contains(lower, "k8s.io_cluster") && strings.Contains(lower, "_label_") {
+	if misspelt.MatchString(lower) {
 		return fmt.Errorf("the name must start with %s and label_, taint_, resources_ or autoscaling-options_", TemplatePrefix)
 	}
 	return nil
 }
+
+// misspelt matches a name that was meant as a template tag.
+var misspelt = regexp.MustCompile(`autoscaler.*(node.?template|_label_|_taint_)`)
 
 // after returns what follows prefix in name. Azure treats tag names without
 // regard to case, and the built-in provider finds these prefixes mid-name.
@@ -172,9 +176,10 @@ func (s *Settings) addOwn(name, value string) (err error) {
 // ParseQuantity reads a Kubernetes quantity that is not negative.
 func ParseQuantity(text string) (*resource.Quantity, error) {
 	text = strings.TrimSpace(text)
-	// The library takes time in proportion to a decimal exponent's value.
-	_, exponent, _ := strings.Cut(strings.ToLower(text), "e")
-	if len(exponent) <= 3 {
+	// The library takes time in proportion to a decimal exponent's value, and
+	// reads a unit without a number as zero.
+	number, exponent, _ := strings.Cut(strings.ToLower(text), "e")
+	if len(exponent) <= 3 && strings.ContainsAny(number, "0123456789") {
 		if q, err := resource.ParseQuantity(text); err == nil && q.Sign() >= 0 && q.CmpInt64(1<<52) < 0 {
 			return &q, nil
 		}
