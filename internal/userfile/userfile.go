@@ -10,6 +10,7 @@ import (
 	"os"
 	"regexp"
 
+	goyaml "go.yaml.in/yaml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -57,6 +58,11 @@ func Object(path string) (map[string]json.RawMessage, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !yaml.IsJSONBuffer(data) {
+		if err := checkNothingDropped(data); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
 	if data, err = yaml.ToJSON(data); err != nil {
 		if place := yamlPlace.FindString(err.Error()); place != "" {
 			return nil, fmt.Errorf("%s: invalid YAML at %s", path, place)
@@ -73,4 +79,47 @@ func Object(path string) (map[string]json.RawMessage, error) {
 		return nil, fmt.Errorf("%s: the file is empty or does not hold an object of keys and values", path)
 	}
 	return object, nil
+}
+
+// checkNothingDropped finds what the conversion from YAML would lose without a
+// word. The library's strict mode will not do: it also refuses a key that
+// overrides a merged one.
+func checkNothingDropped(data []byte) error {
+	decoder := goyaml.NewDecoder(bytes.NewReader(data))
+	var first goyaml.MapSlice
+	if decoder.Decode(&first) == nil { // the conversion reports bad syntax
+		for {
+			var next any
+			if err := decoder.Decode(&next); errors.Is(err, io.EOF) {
+				break
+			} else if err != nil || next != nil {
+				return errors.New("the file holds more than one YAML document")
+			}
+		}
+	}
+	return checkRepeats("", first)
+}
+
+func checkRepeats(place string, value any) error {
+	switch value := value.(type) {
+	case []any:
+		for i, item := range value {
+			if err := checkRepeats(fmt.Sprintf("%s[%d]", place, i), item); err != nil {
+				return err
+			}
+		}
+	case goyaml.MapSlice:
+		seen := map[string]bool{}
+		for _, item := range value {
+			key := fmt.Sprintf("%s.%v", place, item.Key)
+			if seen[key] {
+				return fmt.Errorf("%s: is given twice", key[1:])
+			}
+			seen[key] = true
+			if err := checkRepeats(key, item.Value); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
