@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/azscaler/azscaler/internal/group"
 	"github.com/azscaler/azscaler/internal/resourceid"
@@ -29,7 +30,9 @@ const maxUserTags = 40
 var (
 	label     = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,38}[a-z0-9])?$`)
 	plainName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,79}$`)
-	diskTypes = []string{"Standard_LRS", "StandardSSD_LRS", "StandardSSD_ZRS", "Premium_LRS", "Premium_ZRS", "PremiumV2_LRS", "UltraSSD_LRS"}
+
+	osDiskTypes = []string{"Standard_LRS", "StandardSSD_LRS", "StandardSSD_ZRS", "Premium_LRS", "Premium_ZRS"}
+	diskTypes   = slices.Concat(osDiskTypes, []string{"PremiumV2_LRS", "UltraSSD_LRS"})
 )
 
 // Resolve expands a reference to a resource: a full ID, or a name in home, or
@@ -96,27 +99,30 @@ func (c *checker) checkMachine() {
 		c.require(image.Publisher != "" && image.Offer != "" && image.SKU != "", "image", "needs id, or publisher, offer and sku")
 	}
 	c.require(len(c.Sizes) > 0, "sizes", "needs at least one VM size")
-	for i, size := range c.Sizes {
-		c.require(plainName.MatchString(size) && !slices.Contains(c.Sizes[:i], size), "sizes", "%q is repeated or is not a size such as Standard_D4s_v5", size)
+	sizes := map[string]bool{}
+	for _, size := range c.Sizes {
+		repeated := sizes[strings.ToLower(size)]
+		sizes[strings.ToLower(size)] = true
+		c.require(plainName.MatchString(size) && !repeated, "sizes", "%q is repeated or is not a size such as Standard_D4s_v5", size)
 	}
 	for i, zone := range c.Zones {
 		c.require(len(zone) == 1 && zone >= "1" && zone <= "9" && !slices.Contains(c.Zones[:i], zone), "zones", "%q is repeated or is not a zone's number", zone)
 	}
 	c.require(c.Spot == nil || c.Spot.MaxPrice == nil || *c.Spot.MaxPrice > 0, "spot.maxPrice", "must be above 0, or left out")
-	c.checkDisk("osDisk", &c.OSDisk.Disk, 0)
+	c.checkDisk("osDisk", &c.OSDisk.Disk, 0, 4095, osDiskTypes)
 	c.require(!c.OSDisk.Ephemeral || c.OSDisk.Type == "", "osDisk.type", "cannot be combined with ephemeral")
 	c.require(len(c.DataDisks) <= 64, "dataDisks", "a VM takes at most 64")
 	for i := range c.DataDisks {
-		c.checkDisk(fmt.Sprintf("dataDisks[%d]", i), &c.DataDisks[i], 1)
+		c.checkDisk(fmt.Sprintf("dataDisks[%d]", i), &c.DataDisks[i], 1, 65536, diskTypes)
 	}
 }
 
-func (c *checker) checkDisk(key string, disk *Disk, least int32) {
-	c.require(disk.SizeGiB >= least && disk.SizeGiB <= 65536, key+".sizeGiB", "must be from 1 to 65536")
-	if i := slices.IndexFunc(diskTypes, func(t string) bool { return strings.EqualFold(t, disk.Type) }); i >= 0 {
-		disk.Type = diskTypes[i]
+func (c *checker) checkDisk(key string, disk *Disk, least, most int32, types []string) {
+	c.require(disk.SizeGiB >= least && disk.SizeGiB <= most, key+".sizeGiB", "must be from 1 to %d", most)
+	if i := slices.IndexFunc(types, func(t string) bool { return strings.EqualFold(t, disk.Type) }); i >= 0 {
+		disk.Type = types[i]
 	} else {
-		c.require(disk.Type == "", key+".type", "%q is not one of %s", disk.Type, strings.Join(diskTypes, ", "))
+		c.require(disk.Type == "", key+".type", "%q is not one of %s", disk.Type, strings.Join(types, ", "))
 	}
 }
 
@@ -182,24 +188,31 @@ func (c *checker) checkSource(key string, s *Source) {
 }
 
 func (c *checker) checkMetadata() {
+	// Labels and taints become tags too, and Azure ignores the case of a tag's name.
+	seen := map[string]string{}
+	claim := func(key, given, tag string) {
+		earlier, taken := seen[strings.ToLower(tag)]
+		c.require(!taken, key, "%q needs the same Azure tag as %q", given, earlier)
+		seen[strings.ToLower(tag)] = given
+	}
 	for _, key := range slices.Sorted(maps.Keys(c.Labels)) {
 		if err := tags.CheckLabel(key, c.Labels[key]); err != nil {
 			c.fault("labels", "%v", err)
 		}
+		claim("labels", key, tags.LabelPrefix+tags.EncodeKey(key))
 	}
 	for _, text := range c.Taints {
-		if _, err := tags.ParseTaint(text); err != nil {
-			c.fault("taints", "%q is not KEY=VALUE:EFFECT or KEY:EFFECT", text)
-		}
+		taint, err := tags.ParseTaint(text)
+		c.require(err == nil, "taints", "%q is not KEY=VALUE:EFFECT or KEY:EFFECT", text)
+		claim("taints", text, tags.TaintPrefix+tags.EncodeKey(taint.Key))
 	}
 	c.require(len(c.Tags)+len(c.Labels)+len(c.Taints) <= maxUserTags, "tags", "with labels and taints, may be at most %d", maxUserTags)
-	seen := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(c.Tags)) {
 		lower := strings.ToLower(name)
 		c.require(!tags.Written(name) && lower != "poolname" && !strings.HasPrefix(lower, "aks-managed-"), "tags", "%q is reserved", name)
-		c.require(name != "" && len(name) <= 512 && len(c.Tags[name]) <= 256 && !strings.ContainsAny(name, `<>%&\?/`), "tags", "%q is not a tag that Azure accepts", name)
-		c.require(!seen[lower], "tags", "%q is given twice, in different letter case", name)
-		seen[lower] = true
+		fits := utf8.RuneCountInString(name) <= 512 && utf8.RuneCountInString(c.Tags[name]) <= 256
+		c.require(name != "" && fits && !strings.ContainsAny(name, `<>%&\?/`), "tags", "%q is not a tag that Azure accepts", name)
+		claim("tags", name, name)
 	}
 	for _, problem := range tags.Parse(c.Tags).Problems {
 		c.fault("tags", "%q: %s", problem.Tag, problem.Reason)
