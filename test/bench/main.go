@@ -1,0 +1,115 @@
+// Command bench compares azscaler with the cluster-autoscaler's built-in Azure provider, on a simulated Azure.
+//
+// AZSCALER names the server. With CLUSTER_AUTOSCALER it measures every provider under that binary. Without, it makes
+// a loop's calls itself. docs/performance.md describes the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/azscaler/azscaler/test/cluster"
+)
+
+// plan is the size of a run.
+type plan struct {
+	sets, nodes    int // the fleet: scale sets, and nodes in each
+	loops, samples int
+	hours          int
+	removed        int
+	// fullCycle watches the built-in provider until it has listed every set again, which takes over five minutes.
+	fullCycle bool
+}
+
+var (
+	fullRun  = plan{sets: 50, nodes: 100, loops: 8, samples: 3, hours: 4, removed: 200, fullCycle: true}
+	quickRun = plan{sets: 5, nodes: 20, loops: 2, samples: 1, hours: 2, removed: 20}
+)
+
+func main() {
+	log.SetFlags(log.Ltime)
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	// The benchmark starts copies of itself for two jobs that need a process of their own.
+	if len(os.Args) == 3 && os.Args[1] == floorCommand {
+		return serveFloor(os.Args[2])
+	} else if len(os.Args) == 3 && os.Args[1] == hoursCommand {
+		return countHours(os.Args[2])
+	}
+	quick := flag.Bool("quick", false, "a small run that checks the benchmark itself")
+	sets := flag.Int("sets", 0, "scale sets in the fleet (default 50)")
+	nodes := flag.Int("nodes", 0, "nodes in each set (default 100)")
+	loops := flag.Int("loops", 0, "loops to time (default 8)")
+	only := flag.String("only", "", "the providers to run, of builtin,fixed,azscaler,floor (default all)")
+	parts := flag.String("parts", "loop,pending,hours,events", "the measurements to take")
+	chart := flag.String("chart", "", "also draw the main figures in this SVG file")
+	flag.Parse()
+	p := fullRun
+	if *quick {
+		p = quickRun
+	}
+	for field, value := range map[*int]int{&p.sets: *sets, &p.nodes: *nodes, &p.loops: *loops} {
+		if value > 0 {
+			*field = value
+		}
+	}
+	chosen, err := pick(*only)
+	if err != nil {
+		return err
+	}
+	b := &bench{plan: p, providers: chosen, parts: strings.Split(*parts, ","), results: &results{values: map[cell]sample{}}}
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	err = b.measure(ctx)
+	if len(b.values) == 0 {
+		return err
+	}
+	// What was measured before a failure is still worth having.
+	fmt.Printf("\n%d scale sets of %d nodes. Azure is simulated.\n\n%s", p.sets, p.nodes, b.table())
+	if p == fullRun {
+		verdicts, missed := b.verdicts()
+		fmt.Print("\n", verdicts)
+		err = errors.Join(err, missed)
+	}
+	if *chart != "" {
+		err = errors.Join(err, os.WriteFile(*chart, []byte(b.chart(p)), 0o600))
+	}
+	return err
+}
+
+type bench struct {
+	plan
+	*results
+	providers []provider
+	parts     []string
+}
+
+func (b *bench) wants(part string) bool { return slices.Contains(b.parts, part) }
+
+func (b *bench) measure(ctx context.Context) error {
+	if _, err := cluster.AzscalerBinary(); err != nil {
+		return err
+	}
+	if os.Getenv("CLUSTER_AUTOSCALER") == "" {
+		log.Print("CLUSTER_AUTOSCALER is not set, so the built-in provider is left out and a loop's calls are replayed")
+		return errors.Join(b.replayLoops(ctx), b.virtualHours(ctx))
+	}
+	_, err := cluster.AutoscalerBinary()
+	if err := errors.Join(err, cluster.Installed("kube-scheduler")); err != nil {
+		return err
+	}
+	return errors.Join(b.largeCluster(ctx), b.virtualHours(ctx), b.events(ctx))
+}
