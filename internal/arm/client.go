@@ -29,6 +29,7 @@ const metadataHost = "169.254.169.254"
 
 // Options are what a Client needs besides the configuration.
 type Options struct {
+	// Metrics may be nil.
 	Metrics *metrics.Metrics
 	// DryRun logs each write and fails it unsent.
 	DryRun bool
@@ -56,8 +57,15 @@ type Client struct {
 // New prepares the pipeline. Where cfg leaves the subscription or the login
 // host to be looked up, it does that and completes cfg.
 func New(ctx context.Context, cfg *config.Config, options Options) (*Client, error) {
+	if options.Metrics == nil {
+		options.Metrics = metrics.New()
+	}
 	c := &Client{
-		HTTP:          &http.Client{Transport: options.Transport},
+		HTTP: &http.Client{
+			Transport: options.Transport,
+			// A redirect would take the token, or a body that holds secrets, to a host of the reply's choosing.
+			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		},
 		backoff:       defaultBackoff,
 		throttle:      newThrottle(cfg.RateLimit, options.Metrics.ThrottleBudget),
 		metrics:       options.Metrics,

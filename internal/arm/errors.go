@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 )
 
 // Cause is the short list that every Azure failure is sorted into.
@@ -32,6 +34,9 @@ const (
 	Invalid     Cause = "invalid"     // any other refusal
 	DryRun      Cause = "dry_run"     // not sent
 )
+
+// otherCode is the code of an error that did not come from Azure.
+const otherCode = "RequestFailed"
 
 // Error is a failed Azure call or operation. It holds no URL and no request
 // body, so it is safe to log.
@@ -79,7 +84,12 @@ func Explain(err error) *Error {
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return noAnswer(err)
 	}
-	return &Error{Cause: Invalid, Code: "RequestFailed", Message: err.Error(), err: err}
+	if e, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		// The pipeline has taken out every refusal, so this is a success that the
+		// SDK did not expect. The SDK's text holds the URL and the whole body.
+		return unreadable("the status was " + strconv.Itoa(e.StatusCode))
+	}
+	return &Error{Cause: Invalid, Code: otherCode, Message: err.Error(), err: err}
 }
 
 // Is reports whether err is an Azure failure with that cause.
@@ -100,6 +110,9 @@ func IgnoreNotFound(err error) error {
 
 // Unsent marks the failure of a read that came before a write, whose outcome is thus not in doubt.
 func Unsent(err error) error {
+	if err == nil {
+		return nil
+	}
 	failure := *Explain(err)
 	failure.Unsure = false
 	return &failure
@@ -110,6 +123,11 @@ func noAnswer(err error) *Error {
 		err = u.Err // polling URLs carry signatures
 	}
 	return &Error{Cause: Unavailable, Code: "NoAnswer", Message: err.Error(), Unsure: true, err: err}
+}
+
+// unreadable is for a request that Azure may have accepted, in a reply that makes no sense.
+func unreadable(reason string) *Error {
+	return &Error{Cause: Unavailable, Code: "UnexpectedReply", Message: reason, Unsure: true}
 }
 
 // fault is Azure's error body, with or without its wrapper.
@@ -129,7 +147,7 @@ func (f fault) innermost() fault {
 	if json.Unmarshal([]byte(f.Message), &quoted) == nil && (quoted.Error != nil || quoted.Code != "") {
 		return quoted.innermost()
 	}
-	if f.Code != "" && causeOf(f.Code, f.Message, 0) != Invalid {
+	if f.Code != "" && (causeOf(f.Code, f.Message, 0) != Invalid || absent(f.Code)) {
 		return f
 	}
 	best := f
@@ -148,9 +166,17 @@ func fromBody(status int, body []byte) *Error {
 	_ = json.Unmarshal(body, &f) // a proxy's HTML still has a status
 	f = f.innermost()
 	e := Failure(cmp.Or(f.Code, strings.ReplaceAll(http.StatusText(status), " ", ""), "OperationFailed"), f.Message)
-	e.Cause, e.Status, e.bucket = causeOf(e.Code, f.Message, status), status, f.Target
+	e.Cause, e.Status, e.bucket = causeOf(f.Code, f.Message, status), status, f.Target
 	e.Unsure = status >= 500 || status == http.StatusRequestTimeout
 	return e
+}
+
+// absent reports whether a code says that a resource does not exist. A 404
+// alone does not: a proxy can give one, and so does a subscription that the
+// identity cannot see, while the VM runs on.
+func absent(code string) bool {
+	code = strings.ToLower(code)
+	return strings.Contains(code, "notfound") && code != "subscriptionnotfound"
 }
 
 // Failure classifies a code and message that Azure gave in a status.
@@ -175,13 +201,14 @@ var codes = map[Cause][]string{
 		"vmextensionprovisioningerror", "vmextensionprovisioningtimeout", "osprovisioningtimedout",
 		"osprovisioningclienterror", "osprovisioninginternalerror", "vmstarttimedout",
 	},
-	Permission: {"authorizationfailed", "linkedauthorizationfailed"},
+	Throttled:  {"toomanyrequests", "subscriptionrequeststhrottled", "resourcerequeststhrottled", "throttled"},
+	Permission: {"authorizationfailed", "linkedauthorizationfailed", "subscriptionnotfound"},
 	Blocked:    {"scopelocked", "requestdisallowedbypolicy"},
 	Conflict: {
 		"preconditionfailed", "operationpreempted", "retryableerrorduetoanotheroperation", "anotheroperationinprogress",
 		"canceledandsupersededduetoanotheroperation", "conflictinguserinput", "nicreservedforanothervm", "etagmismatch",
 	},
-	Unavailable: {"internalexecutionerror", "internaloperationerror", "transientfailure"},
+	Unavailable: {"internalexecutionerror", "internaloperationerror", "transientfailure", "internalservererror"},
 }
 
 func causeOf(code, message string, status int) Cause {
@@ -205,12 +232,12 @@ func causeOf(code, message string, status int) Cause {
 		return Capacity
 	case overloaded && says("exceed", "more than", "maximum") && says("limit", "capacity", "instances", "vms", "virtual machines"):
 		return Limit
-	case status == http.StatusNotFound:
+	case status == http.StatusNotFound && absent(code):
 		return NotFound
 	case status == http.StatusUnauthorized || status == http.StatusForbidden:
 		return Permission
 	case status == http.StatusPreconditionFailed,
-		status == http.StatusConflict && (code == "conflict" || says("in progress", "concurrent", "another operation")):
+		status == http.StatusConflict && (code == "" || code == "conflict" || says("in progress", "concurrent", "another operation")):
 		return Conflict
 	case status >= 500 || status == http.StatusRequestTimeout:
 		return Unavailable

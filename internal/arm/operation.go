@@ -1,6 +1,7 @@
 package arm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -28,18 +29,25 @@ type Operation func(context.Context) error
 
 // Track turns the result of an SDK Begin call into an Operation.
 func Track[T any](poller *runtime.Poller[T], err error) (Operation, error) {
-	if err != nil {
-		return nil, err
+	if err == nil {
+		return func(ctx context.Context) error { return wait(ctx, poller) }, nil
 	}
-	return func(ctx context.Context) error { return wait(ctx, poller) }, nil
+	// A refusal comes from the pipeline, and the SDK checks its parameters before
+	// it sends. Any other error is its failure to read an acceptance.
+	failure := Explain(err)
+	if failure.Code == otherCode && !strings.HasPrefix(failure.Message, "parameter ") {
+		failure = unreadable("the request was accepted, but its operation cannot be followed")
+	}
+	return nil, failure
 }
 
 // Begun is [Track] for callers that wait at once: Begun(client.BeginX(...))(ctx).
 func Begun[T any](poller *runtime.Poller[T], err error) Operation {
+	op, err := Track(poller, err)
 	if err != nil {
 		return func(context.Context) error { return err }
 	}
-	return func(ctx context.Context) error { return wait(ctx, poller) }
+	return op
 }
 
 // wait polls without the SDK's closing GET, which costs a token and can fail
@@ -77,7 +85,7 @@ func outcome(resp *http.Response) error {
 		}
 	}
 	_ = json.Unmarshal(body, &result) // a finished delete has no body
-	switch strings.ToLower(result.Status + result.Properties.ProvisioningState) {
+	switch strings.ToLower(cmp.Or(result.Status, result.Properties.ProvisioningState)) {
 	case "failed":
 		if result.Properties.Error != nil {
 			body = result.Properties.Error

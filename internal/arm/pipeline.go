@@ -1,6 +1,7 @@
 package arm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -25,6 +26,8 @@ const (
 	// call fails, so that its group can get on with other work.
 	longestPause = 15 * time.Second
 	maxBackoff   = time.Minute
+	// maxRetryAfter keeps one wild header from closing a bucket for good.
+	maxRetryAfter = time.Hour
 )
 
 var defaultBackoff = config.Backoff{Retries: 3, Seconds: 1, Exponent: 2, Jitter: 0.3}
@@ -66,18 +69,24 @@ func (p pipeline) Do(req *policy.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
+	var inDoubt, signedInAgain bool
 	for attempt := 0; ; attempt++ {
-		if err := p.throttle.admit(ctx, c); err != nil {
-			return nil, err
+		if refusal := p.throttle.admit(ctx, c); refusal != nil {
+			refusal.Unsure = inDoubt
+			return nil, refusal
 		}
 		resp, failure := p.try(req, c)
 		if failure == nil {
 			return resp, nil
 		}
+		// That a repeated write is refused does not mean that the first was not applied.
+		failure.Unsure = failure.Unsure || inDoubt
+		inDoubt = c.write && failure.Unsure
 		switch {
 		case attempt >= p.backoff.Retries || ctx.Err() != nil:
 			return nil, failure
-		case failure.Status == http.StatusUnauthorized && attempt == 0:
+		case failure.Status == http.StatusUnauthorized && !signedInAgain:
+			signedInAgain = true
 			p.credential.discard()
 		case failure.Cause == Throttled: // admit waits, or refuses
 		case failure.Status == http.StatusTooManyRequests, failure.Cause == Unavailable && (!failure.Unsure || ctx.Value(onceKey) == nil):
@@ -107,7 +116,7 @@ func (p pipeline) try(req *policy.Request, c call) (*http.Response, *Error) {
 	case known:
 	case err != nil:
 		failure = noAnswer(err)
-	case resp.StatusCode >= http.StatusBadRequest:
+	case resp.StatusCode >= http.StatusMultipleChoices:
 		failure = fromBody(resp.StatusCode, body)
 		failure.RetryAt = retryAt(resp.Header)
 	}
@@ -133,12 +142,17 @@ func (p pipeline) delay(attempt int) time.Duration {
 }
 
 func retryAt(h http.Header) time.Time {
-	text := h.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil {
-		return time.Now().Add(time.Duration(seconds) * time.Second)
+	after := func(d time.Duration) time.Time { return time.Now().Add(min(d, maxRetryAfter)) }
+	if millis, err := strconv.ParseUint(cmp.Or(h.Get("Retry-After-Ms"), h.Get("X-Ms-Retry-After-Ms")), 10, 32); err == nil {
+		return after(time.Duration(millis) * time.Millisecond)
 	}
-	at, _ := http.ParseTime(text)
-	return at
+	if seconds, err := strconv.ParseUint(h.Get("Retry-After"), 10, 32); err == nil {
+		return after(time.Duration(seconds) * time.Second)
+	}
+	if at, err := http.ParseTime(h.Get("Retry-After")); err == nil {
+		return after(time.Until(at))
+	}
+	return time.Time{}
 }
 
 // call is a request as throttling and metrics see it.

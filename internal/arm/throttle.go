@@ -55,7 +55,7 @@ func (c call) operationScope() string { return c.subscription + " " + c.operatio
 func (c call) resourceScope() string  { return c.operation + " " + c.path }
 
 // admit returns once c may be sent, or with an error if that is too far off.
-func (t *throttle) admit(ctx context.Context, c call) error {
+func (t *throttle) admit(ctx context.Context, c call) *Error {
 	if ctx.Value(routineKey) != nil {
 		if err := t.awaitTurn(ctx, c); err != nil {
 			return err
@@ -92,7 +92,7 @@ func (t *throttle) closedUntil(c call) (until time.Time) {
 	return until
 }
 
-func (t *throttle) awaitTurn(ctx context.Context, c call) error {
+func (t *throttle) awaitTurn(ctx context.Context, c call) *Error {
 	for {
 		t.mu.Lock()
 		turn, slowed := t.slowed[c.operationScope()]
