@@ -14,7 +14,12 @@ const (
 	retryPause   = 30 * time.Second
 )
 
-var errLoading = errors.New("it is still being fetched")
+var (
+	errLoading = errors.New("it is still being fetched")
+	// errNone is a fetch that worked and found nothing. It keeps the last good
+	// value like a failure, but is not worth a log line or an early retry.
+	errNone = errors.New("nothing is listed")
+)
 
 // cache answers from memory and fetches in the background. A fetch starts only
 // when a value is asked for, so an idle server sends nothing, and a failed one
@@ -61,7 +66,8 @@ func (c *cache[K, V]) refresh(key K, e *entry[V]) {
 	ctx, cancel := context.WithTimeout(c.ctx, fetchTimeout)
 	defer cancel()
 	value, err := c.fetch(ctx, key)
-	if err != nil && c.ctx.Err() == nil {
+	failed := err != nil && !errors.Is(err, errNone)
+	if failed && c.ctx.Err() == nil {
 		klog.FromContext(ctx).Error(err, "Cannot fetch "+c.what, "for", key)
 	}
 	c.mu.Lock()
@@ -69,9 +75,11 @@ func (c *cache[K, V]) refresh(key K, e *entry[V]) {
 	if e.next.IsZero() {
 		close(e.tried)
 	}
-	e.fetching, e.next = false, time.Now().Add(retryPause)
+	if e.fetching, e.next = false, time.Now().Add(c.life); failed {
+		e.next = time.Now().Add(retryPause)
+	}
 	if err == nil {
-		e.value, e.err, e.next = value, nil, time.Now().Add(c.life)
+		e.value, e.err = value, nil
 	} else if e.err != nil {
 		e.err = err
 	}

@@ -15,11 +15,14 @@ const maxPricePages = 20
 
 // Offer is one way to buy a size.
 type Offer struct {
+	// Size is spelt as [Size.Name] is: the service compares it letter for letter.
 	Location, Size string
 	Windows, Spot  bool
 }
 
 type product struct{ location, size string }
+
+func (o Offer) product() product { return product{In("", o.Location).Location, o.Size} }
 
 type terms struct{ windows, spot bool }
 
@@ -44,11 +47,11 @@ func NewPrices(ctx context.Context, client *arm.Client, address string) *Prices 
 }
 
 // Await waits for the offer's first fetch.
-func (p *Prices) Await(ctx context.Context, o Offer) { p.await(ctx, product{o.Location, o.Size}) }
+func (p *Prices) Await(ctx context.Context, o Offer) { p.await(ctx, o.product()) }
 
 // Hourly answers from memory, in US dollars. It is false when the price is not known.
 func (p *Prices) Hourly(o Offer) (float64, bool) {
-	prices, _, _ := p.get(product{o.Location, o.Size})
+	prices, _, _ := p.get(o.product())
 	// Spot never costs more than on-demand, which therefore stands in for it.
 	for _, t := range []terms{{o.Windows, o.Spot}, {o.Windows, false}} {
 		if price := prices[t]; price > 0 {
@@ -86,15 +89,19 @@ func fetchPrices(ctx context.Context, client *arm.Client, address string, p prod
 		}
 		for _, item := range page.Items {
 			if !strings.EqualFold(item.ArmSkuName, p.size) || item.Type != "Consumption" || item.UnitOfMeasure != "1 Hour" || item.RetailPrice <= 0 ||
+				item.EffectiveStartDate.After(time.Now()) ||
 				strings.HasSuffix(item.SkuName, " Low Priority") || strings.Contains(strings.ReplaceAll(item.ProductName, " ", ""), "CloudServices") {
 				continue
 			}
 			t := terms{strings.HasSuffix(item.ProductName, " Windows"), strings.HasSuffix(item.SkuName, " Spot")}
-			if prices[t] == 0 || (item.EffectiveStartDate.After(since[t]) && !item.EffectiveStartDate.After(time.Now())) {
+			if prices[t] == 0 || item.EffectiveStartDate.After(since[t]) {
 				prices[t], since[t] = item.RetailPrice, item.EffectiveStartDate
 			}
 		}
 		if page.NextPageLink == "" {
+			if len(prices) == 0 {
+				return nil, errNone
+			}
 			return prices, nil
 		}
 		// Only the query is followed, so that no other host is ever asked.

@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -89,7 +90,7 @@ func (s *sku) size() Size {
 	}
 	for _, r := range s.Restrictions {
 		if r.Type == "Location" {
-			size.Restricted = r.ReasonCode
+			size.Restricted = cmp.Or(r.ReasonCode, "Restricted")
 		}
 		size.Zones = slices.DeleteFunc(size.Zones, func(z string) bool { return slices.Contains(r.RestrictionInfo.Zones, z) })
 	}
