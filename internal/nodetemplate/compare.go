@@ -42,9 +42,10 @@ func Compare(predicted, actual *corev1.Node) []Difference {
 	}
 	taints := func(n *corev1.Node) map[string]string {
 		found := map[string]string{}
-		for _, t := range n.Spec.Taints {
+		// A key can have several effects, though one tag holds only one.
+		for _, t := range slices.SortedFunc(slices.Values(n.Spec.Taints), func(a, b corev1.Taint) int { return cmp.Compare(a.Effect, b.Effect) }) {
 			if !passing(t.Key) {
-				found[t.Key] = t.Value + ":" + string(t.Effect)
+				found[t.Key] = strings.TrimPrefix(found[t.Key]+","+t.Value+":"+string(t.Effect), ",")
 			}
 		}
 		return found

@@ -148,7 +148,7 @@ func (in Input) size() (least catalog.Size, source string, err error) {
 }
 
 // armName matches the "p" among a size's feature letters, which Azure gives to Arm processors.
-var armName = regexp.MustCompile(`^(?i:Standard)_[A-Z]+[0-9-]+[a-z]*p[a-z]*_`)
+var armName = regexp.MustCompile(`(?i)^Standard_[A-Z]+[0-9-]+[a-z]*p[a-z]*_`)
 
 func (t *Template) addStandardLabels(in Input, size catalog.Size, sizeSource string) {
 	spec := in.Spec
@@ -163,7 +163,9 @@ func (t *Template) addStandardLabels(in Input, size catalog.Size, sizeSource str
 	t.label(sizeSource, arch, corev1.LabelArchStable, "beta.kubernetes.io/arch")
 	t.label("the group's OS profile", os, corev1.LabelOSStable, "beta.kubernetes.io/os")
 	t.label("the template's name", t.Node.Name, corev1.LabelHostname)
-	t.label("the group's location", region, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
+	if region != "" {
+		t.label("the group's location", region, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
+	}
 	if len(spec.Sizes) == 1 {
 		t.label("the group's VM size", spec.Sizes[0], corev1.LabelInstanceTypeStable, corev1.LabelInstanceType)
 	}

@@ -3,6 +3,7 @@ package nodetemplate
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 
@@ -37,18 +38,22 @@ func (t *Template) addResources(in Input, size catalog.Size, sizeSource string) 
 
 	var cpu, memory deduction
 	eviction := deduction{100 * mib, "kubelet's eviction threshold"}
-	if spec.Windows {
-		eviction.amount = 500 * mib
-	}
-	if spec.AKS {
+	switch _, engine := tags.Lookup(spec.Tags, "aksEngineVersion"); {
+	case spec.AKS:
 		cpu = deduction{aksReservedCPU(size.CPUs), "AKS's reservation"}
 		memory, eviction = aksMemory(spec, size.MemoryBytes, pods)
+	case engine && spec.Windows:
+		memory, eviction = deduction{2 * gib, "aks-engine's reservation for Windows"}, deduction{}
+	case engine:
+		eviction = deduction{750 * mib, "aks-engine's eviction threshold"}
+	case spec.Windows:
+		eviction.amount = 500 * mib
 	}
 	millis, bytes := (*resource.Quantity).MilliValue, (*resource.Quantity).Value
 	t.quantity(corev1.ResourceCPU, sizeSource, int64(size.CPUs)*1000,
 		cpu.unless(tags.ReservedCPU, own.ReservedCPU, cluster.ReservedCPU, millis))
 	t.quantity(corev1.ResourceMemory, sizeSource, size.MemoryBytes,
-		deduction{unseenMemory(size.MemoryBytes), "firmware and kernel"},
+		deduction{unseenMemory(size.MemoryBytes, spec.Windows), "firmware and kernel"},
 		memory.unless(tags.ReservedMemory, own.ReservedMemory, cluster.ReservedMemory, bytes),
 		eviction.unless(tags.EvictionMemory, own.EvictionMemory, cluster.EvictionMemory, bytes))
 
@@ -76,7 +81,9 @@ func (t *Template) addResources(in Input, size catalog.Size, sizeSource string) 
 
 func (in Input) maxPods() (int, string) {
 	spec := in.Spec
-	switch {
+	switch exact, tagged := in.Settings.Resources[corev1.ResourcePods]; {
+	case tagged: // AKS's memory reservation follows it
+		return int(min(exact.Value(), math.MaxInt32)), "tag " + tags.ResourcePrefix + "pods"
 	case in.Settings.Kubelet.MaxPods > 0:
 		return in.Settings.Kubelet.MaxPods, "tag " + tags.MaxPods
 	case spec.MaxPods > 0:
@@ -106,7 +113,12 @@ func (d deduction) unless(tag string, own, cluster *resource.Quantity, value fun
 // unseenMemory is the part of a size's memory that kubelet never sees. It errs
 // on the high side of published nodes: predicting too much room makes the
 // autoscaler add nodes that the pod does not fit, without end.
-func unseenMemory(total int64) int64 { return (total/mib*35/1000 + 80) * mib }
+func unseenMemory(total int64, windows bool) int64 {
+	if windows { // it reports what is installed, and not what its kernel leaves
+		return (total/mib/200 + 32) * mib
+	}
+	return (total/mib*35/1000 + 80) * mib
+}
 
 func aksReservedCPU(cores int) int64 {
 	if cores <= 2 {
@@ -123,6 +135,9 @@ func aksMemory(spec Spec, total int64, pods int) (reserved, eviction deduction) 
 	if m := minorVersion.FindStringSubmatch(spec.Version); m != nil {
 		if minor, _ := strconv.Atoi(m[1]); minor < 29 {
 			reserved, eviction.amount = deduction{0, "AKS's reservation before 1.29"}, 750*mib
+			if spec.Windows {
+				eviction = deduction{}
+			}
 			left := total
 			for _, band := range []struct{ size, percent int64 }{{4 * gib, 25}, {4 * gib, 20}, {8 * gib, 10}, {112 * gib, 6}, {total, 2}} {
 				part := min(left, band.size)
