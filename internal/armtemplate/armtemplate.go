@@ -33,6 +33,9 @@ type Pool struct {
 
 // ForPool normalises template for the named pool. A fault names its place.
 func ForPool(template []byte, parameters map[string]json.RawMessage, name string) (*Pool, error) {
+	if strings.EqualFold(name, "master") {
+		return nil, errors.New(`"master" is the control plane, which is never deployed`)
+	}
 	p := &Pool{name: name, parameters: parameters}
 	decoder := json.NewDecoder(bytes.NewReader(template))
 	decoder.UseNumber()
