@@ -151,22 +151,33 @@ func indexAfter(prefix, name string) (int, bool) {
 	return int(i), ok && err == nil
 }
 
-// Declared is what the pool's template creates for each VM.
-func (p *Pool) Declared(ctx context.Context) teardown.Declared {
+// Declared is what the pool's template creates for each VM. A template that is
+// gone for good declares nothing; one that cannot be fetched now is an error,
+// because going on would leak what it declares.
+func (p *Pool) Declared(ctx context.Context) (teardown.Declared, error) {
 	declared := teardown.Declared{Cluster: p.config.Owner()}
-	if template, facts, err := p.Load(ctx); err == nil {
-		declared.DiskLUN = template.DeclaresDisk
-		declared.PublicIP = func(vm, name string) bool {
-			i, ok := indexAfter(facts.Prefix, vm)
-			return ok && template.DeclaresPublicIP(i, name)
+	template, facts, err := p.Load(ctx)
+	if failure := arm.Explain(err); failure != nil {
+		if failure.Transient() {
+			return declared, arm.Unsent(err)
 		}
+		return declared, nil
 	}
-	return declared
+	declared.DiskLUN = template.DeclaresDisk
+	declared.PublicIP = func(vm, name string) bool {
+		i, ok := indexAfter(facts.Prefix, vm)
+		return ok && template.DeclaresPublicIP(i, name)
+	}
+	return declared, nil
 }
 
 // Remove deletes the machines and all they own.
 func (p *Pool) Remove(ctx context.Context, machines []machine.Machine) (arm.Operation, error) {
-	return p.teardown.Remove(ctx, machines, p.Declared(ctx), p.teardown.DeleteEach)
+	declared, err := p.Declared(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return p.teardown.Remove(ctx, machines, declared, p.teardown.DeleteEach)
 }
 
 // Absent reports whether id is a VM of the pool's resource group that does not exist.

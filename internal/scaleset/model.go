@@ -23,8 +23,10 @@ type Model struct {
 	Overprovision bool
 	// HostPrefix starts the host name of every instance.
 	HostPrefix string
-	Capacity   int
-	Limit      int
+	// NICNames start the names of a Flexible set's NICs.
+	NICNames []string
+	Capacity int
+	Limit    int
 
 	sku, etag string
 	state     machine.Provisioning
@@ -88,6 +90,7 @@ func modelOf(id resourceid.ID, set *armcompute.VirtualMachineScaleSet) Model {
 	}
 	for i, nic := range arm.Values(arm.Value(profile.NetworkProfile).NetworkInterfaceConfigurations) {
 		n := arm.Value(nic.Properties)
+		m.NICNames = append(m.NICNames, arm.Value(nic.Name))
 		if configs := arm.Values(n.IPConfigurations); len(configs) > 0 && (i == 0 || arm.Value(n.Primary)) {
 			m.Spec.IPsPerMachine, m.Spec.Subnet = len(configs), arm.Value(arm.Value(arm.Value(configs[0].Properties).Subnet).ID)
 		}

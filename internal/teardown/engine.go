@@ -147,11 +147,19 @@ func parallel(n int, do func(int) error) error {
 	return all.Wait()
 }
 
-// Execute carries out one plan from start to end. vmGone is called between the
-// VM and its parts.
-func (e *Engine) Execute(ctx context.Context, p *Plan, vmGone func(), report func(Result)) error {
-	err := e.record(ctx, p)
-	if err == nil {
+// Execute carries out a plan that a person has approved, from start to end.
+// They may have taken their time, so it is made again, and must not have grown.
+func (e *Engine) Execute(ctx context.Context, approved *Plan, report func(Result)) error {
+	p, err := e.Plan(ctx, approved.VM, approved.declared)
+	if err != nil {
+		return err
+	}
+	if p.UID != approved.UID || slices.ContainsFunc(p.Parts, func(part *Part) bool {
+		return !part.Keep && !slices.ContainsFunc(approved.Parts, func(seen *Part) bool { return !seen.Keep && strings.EqualFold(seen.ID, part.ID) })
+	}) {
+		return fmt.Errorf("VM %s has changed since the plan was made, and was not deleted", p.VM.Name)
+	}
+	if err = e.record(ctx, p); err == nil {
 		var op arm.Operation
 		if op, err = e.DeleteEach(ctx, []resourceid.ID{p.VM}); err == nil {
 			err = op(ctx)
@@ -167,7 +175,7 @@ func (e *Engine) Execute(ctx context.Context, p *Plan, vmGone func(), report fun
 		}
 		return fmt.Errorf("deleting VM %s: %w", p.VM.Name, err)
 	}
-	vmGone()
+	report(Result{Part: &Part{Kind: VM, ID: p.VM.String()}})
 	return e.Finish(ctx, p, report)
 }
 
@@ -199,17 +207,14 @@ func Unused(all []Resource) (unused []Resource) {
 func (e *Engine) DiscardUnused(all []Resource, abandoned func(Resource) bool) bool {
 	var leftovers []Resource
 	var ids []resourceid.ID
-	created := map[string]time.Time{}
 	for _, r := range Unused(all) {
 		// One that is marked goes with the rest of its VM, whose notes it may carry.
 		if _, marked := IntentOf(r); abandoned(r) && !marked && !e.Pending(r.ID) {
-			leftovers, ids, created[r.ID.Key()] = append(leftovers, r), append(ids, r.ID), r.Created
+			leftovers, ids = append(leftovers, r), append(ids, r.ID)
 		}
 	}
 	if len(ids) > 0 {
-		e.start(ids, Leftovers(ids[0].Subscription, leftovers, nil, func(r Resource) bool {
-			return abandoned(r) && r.Created.Equal(created[r.ID.Key()])
-		}))
+		e.start(ids, Unchanged(ids[0].Subscription, leftovers, nil))
 	}
 	return len(ids) > 0
 }

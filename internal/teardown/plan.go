@@ -6,6 +6,7 @@ package teardown
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -27,6 +28,7 @@ type Plan struct {
 	Warnings []string
 
 	subscription string
+	declared     Declared
 	recordedAt   time.Time
 	// replaced is set when another VM has taken the deleted one's name.
 	replaced bool
@@ -78,7 +80,7 @@ func (e *Engine) Plan(ctx context.Context, id resourceid.ID, declared Declared) 
 		return nil, fmt.Errorf("reading VM %s: %w", id.Name, err)
 	}
 	properties := arm.Value(vm.Properties)
-	p := planner{azure: azure, declared: declared, Plan: &Plan{VM: id, UID: arm.Value(properties.VMID), subscription: id.Subscription, etag: vm.Etag}}
+	p := planner{azure: azure, Plan: &Plan{VM: id, declared: declared, UID: arm.Value(properties.VMID), subscription: id.Subscription, etag: vm.Etag}}
 	storage, network := arm.Value(properties.StorageProfile), arm.Value(properties.NetworkProfile)
 	for _, ref := range arm.Values(network.NetworkInterfaces) {
 		if err := p.addNIC(ctx, ref); err != nil {
@@ -103,8 +105,7 @@ func (e *Engine) Plan(ctx context.Context, id resourceid.ID, declared Declared) 
 
 type planner struct {
 	*Plan
-	azure    *arm.Subscription
-	declared Declared
+	azure *arm.Subscription
 }
 
 func (p *Plan) add(part Part) *Part {
@@ -260,12 +261,14 @@ func (p *Plan) chooseAnchor(nics []*armcompute.NetworkInterfaceReference) {
 // noted reports whether the part is to go and takes no tags itself.
 func (p *Part) noted() bool { return !p.Keep && (p.Kind == Blob || p.Kind == RoleAssignment) }
 
-// Leftovers makes a plan for resources whose VM is long gone. still is asked
-// again of each just before it is deleted.
-func Leftovers(subscription string, resources []Resource, blobs []string, still func(Resource) bool) *Plan {
+// Unchanged makes a plan for resources whose VM is long gone. Each is deleted
+// only if it still has the creation time and the tags that it was listed with.
+func Unchanged(subscription string, resources []Resource, blobs []string) *Plan {
 	p := &Plan{subscription: subscription}
 	for _, r := range resources {
-		p.add(Part{Kind: r.Kind, ID: r.ID.String(), still: still})
+		p.add(Part{Kind: r.Kind, ID: r.ID.String(), still: func(now Resource) bool {
+			return now.Created.Equal(r.Created) && maps.Equal(now.Tags, r.Tags)
+		}})
 	}
 	for _, blob := range blobs {
 		p.add(Part{Kind: Blob, ID: blob})

@@ -15,11 +15,12 @@ import (
 	"github.com/azscaler/azscaler/internal/tags"
 )
 
-// Kind is a kind of thing that a VM can own.
+// Kind is a VM, or a kind of thing that one can own.
 type Kind string
 
 // The kinds, as they are shown to users.
 const (
+	VM             Kind = "vm"
 	NIC            Kind = "nic"
 	PublicIP       Kind = "public-ip"
 	Disk           Kind = "disk"

@@ -135,7 +135,7 @@ func (p *Pool) createVM(ctx context.Context, name string, c choice, secrets secr
 			HardwareProfile: &armcompute.HardwareProfile{VMSize: new(armcompute.VirtualMachineSizeTypes(c.size))},
 			StorageProfile:  p.storage(name),
 			OSProfile:       p.osProfile(name, secrets),
-			NetworkProfile:  p.network(name, armcompute.DeleteOptionsDelete),
+			NetworkProfile:  p.network(name),
 		},
 	}
 	if c.zone != "" {
@@ -153,10 +153,10 @@ func (p *Pool) createVM(ctx context.Context, name string, c choice, secrets secr
 	})
 }
 
-func (p *Pool) network(vm string, option armcompute.DeleteOptions) *armcompute.NetworkProfile {
+func (p *Pool) network(vm string) *armcompute.NetworkProfile {
 	return &armcompute.NetworkProfile{NetworkInterfaces: []*armcompute.NetworkInterfaceReference{{
 		ID:         new(p.scope.Resource(resourceid.NIC, vm+nicSuffix).String()),
-		Properties: &armcompute.NetworkInterfaceReferenceProperties{Primary: new(true), DeleteOption: &option},
+		Properties: &armcompute.NetworkInterfaceReferenceProperties{Primary: new(true), DeleteOption: new(armcompute.DeleteOptionsDelete)},
 	}}}
 }
 

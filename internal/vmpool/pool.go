@@ -87,18 +87,25 @@ func (p *Pool) Prefix() string {
 // Owns reports whether tags mark a resource as created for this pool.
 func (p *Pool) Owns(all map[string]string) bool { return tags.Owned(all, p.Cluster, p.Name) }
 
-// resourceTags are for whatever is created now. Labels and taints are there for
+// sharedTags are for whatever is created now.
+func (p *Pool) sharedTags() map[string]string {
+	all := map[string]string{tags.Role: p.Role}
+	maps.Copy(all, p.Tags)
+	maps.Copy(all, tags.Ownership(p.Cluster, p.Name))
+	return all
+}
+
+// resourceTags are for a VM and its parts. Labels and taints are there for
 // the bootstrap script, which can read them from the instance metadata.
 func (p *Pool) resourceTags() map[string]string {
-	all := map[string]string{tags.Role: p.Role}
+	all := map[string]string{}
 	for key, value := range p.Labels {
 		all[tags.LabelPrefix+tags.EncodeKey(key)] = value
 	}
 	for _, taint := range p.spec.Taints {
 		all[tags.TaintPrefix+tags.EncodeKey(taint.Key)] = taint.Value + ":" + string(taint.Effect)
 	}
-	maps.Copy(all, p.Tags)
-	maps.Copy(all, tags.Ownership(p.Cluster, p.Name))
+	maps.Copy(all, p.sharedTags())
 	return all
 }
 

@@ -1,0 +1,32 @@
+package azure
+
+import (
+	"context"
+
+	"github.com/azscaler/azscaler/internal/doctor"
+)
+
+// Finding is the outcome of one check of one subject.
+type Finding struct {
+	Check   string `json:"check"`
+	Subject string `json:"subject"`
+	// Verdict is ok, warning, fault, or skipped for a check that could not run.
+	Verdict string `json:"verdict"`
+	Detail  string `json:"detail"`
+	Fix     string `json:"fix,omitempty"`
+}
+
+// Doctor checks the configuration against Azure, and writes nothing. Faults are
+// findings: the error is only that of ctx. progress, which may be nil, is told
+// each subject in turn.
+func (p *Provider) Doctor(ctx context.Context, progress func(subject string)) ([]Finding, error) {
+	if progress == nil {
+		progress = func(string) {}
+	}
+	found, err := doctor.Run(ctx, p.roster, progress)
+	findings := make([]Finding, len(found))
+	for i, f := range found {
+		findings[i] = Finding(f)
+	}
+	return findings, err
+}

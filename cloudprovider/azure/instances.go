@@ -1,0 +1,105 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/azscaler/azscaler/cloudprovider"
+	"github.com/azscaler/azscaler/internal/arm"
+	"github.com/azscaler/azscaler/internal/machine"
+	"github.com/azscaler/azscaler/internal/resourceid"
+	"github.com/azscaler/azscaler/internal/roster"
+)
+
+// Instance is one VM of a group. A field that Azure does not report is empty.
+type Instance struct {
+	Name string `json:"name"`
+	// Node is the name under which kubelet registers by default.
+	Node       string `json:"node"`
+	Group      string `json:"group"`
+	ProviderID string `json:"providerID"`
+	// InstanceID is the VM's resource ID, with the resource group in lower case.
+	InstanceID string `json:"instanceID"`
+	// Size is the instance type.
+	Size              string `json:"size"`
+	Zone              string `json:"zone"`
+	PowerState        string `json:"powerState"`
+	ProvisioningState string `json:"provisioningState"`
+	// InternalIP is the primary one of InternalIPs.
+	InternalIP  string   `json:"internalIP"`
+	InternalIPs []string `json:"internalIPs"`
+	HostName    string   `json:"hostName"`
+}
+
+// Instances reads Azure and lists the VMs of all groups. A pattern that is not
+// empty is a regular expression for the whole VM name. If some groups cannot be
+// read it returns the rest, and an error that names them.
+func (p *Provider) Instances(ctx context.Context, pattern string) ([]Instance, error) {
+	// Compiled as given, since wrapping it could change what a stray bracket means.
+	whole, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("the pattern: %w", err)
+	}
+	whole.Longest()
+	return p.instances(ctx, func(m machine.Machine) bool {
+		return pattern == "" || slices.Equal(whole.FindStringIndex(m.Name), []int{0, len(m.Name)})
+	})
+}
+
+// Instance finds one VM by its node's name, its own name or its provider ID.
+// The error is [cloudprovider.ErrNotFound] only if every group could be read.
+func (p *Provider) Instance(ctx context.Context, node string) (Instance, error) {
+	id, idErr := resourceid.ParseProviderID(node)
+	found, err := p.instances(ctx, func(m machine.Machine) bool {
+		return (idErr == nil && m.ID.Key() == id.Key()) || (node != "" && (strings.EqualFold(m.HostName, node) || strings.EqualFold(m.Name, node)))
+	})
+	switch {
+	case len(found) > 1:
+		return Instance{}, fmt.Errorf("%d VMs are called %q, such as %s; give a provider ID", len(found), node, found[0].ProviderID)
+	case len(found) == 1 && !errors.Is(err, errDetails):
+		return found[0], nil
+	case len(found) == 0 && !slices.ContainsFunc(p.roster.Problems(), unreadable) && ctx.Err() == nil:
+		return Instance{}, fmt.Errorf("node %q: %w in the configured groups", node, cloudprovider.ErrNotFound)
+	}
+	return Instance{}, fmt.Errorf("could not ask Azure about node %q: %w", node, err)
+}
+
+// unreadable tells a group that may hold anything from one that does not exist.
+func unreadable(p roster.Problem) bool { return !p.Hint && !arm.Is(p.Err, arm.NotFound) }
+
+var errDetails = errors.New("reading addresses and power states")
+
+func (p *Provider) instances(ctx context.Context, wanted func(machine.Machine) bool) ([]Instance, error) {
+	if err := p.roster.Reread(ctx); err != nil {
+		return nil, err
+	}
+	instances, errs := []Instance{}, []error{p.problems()}
+	var details machine.Details
+	for _, l := range p.roster.Managed() {
+		machines := slices.DeleteFunc(l.Machines(), func(m machine.Machine) bool { return !wanted(m) })
+		// By length first, so that vm-10 follows vm-9.
+		slices.SortStableFunc(machines, func(a, b machine.Machine) int { return len(a.Name) - len(b.Name) })
+		var failed error
+		for _, m := range machines {
+			addresses, err := details.Complete(ctx, l.Azure, &m)
+			if err != nil {
+				failed = fmt.Errorf("group %s: %w: %w", l.ID(), errDetails, err)
+			}
+			in := Instance{
+				Name: m.Name, Node: strings.ToLower(m.HostName), Group: l.ID(), HostName: m.HostName, Size: m.Size, Zone: m.Zone,
+				ProviderID: m.ID.ProviderID(), InstanceID: strings.TrimPrefix(m.ID.ProviderID(), resourceid.Scheme),
+				PowerState: string(m.Power), ProvisioningState: string(m.Provisioning), InternalIPs: append([]string{}, addresses...),
+			}
+			if len(addresses) > 0 {
+				in.InternalIP = addresses[0]
+			}
+			instances = append(instances, in)
+		}
+		errs = append(errs, failed)
+	}
+	return instances, errors.Join(errs...)
+}

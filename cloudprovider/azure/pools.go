@@ -1,0 +1,113 @@
+package azure
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/azscaler/azscaler/cloudprovider"
+	"github.com/azscaler/azscaler/internal/vmpool"
+)
+
+// PoolChange is what it takes to bring one of a declared pool's shared
+// resources in line with the pool file.
+type PoolChange struct {
+	Pool string `json:"pool"`
+	// Kind is load-balancer or public-ip.
+	Kind string `json:"kind"`
+	ID   string `json:"id"`
+	// Action is create, update, none, or use for what someone else created.
+	Action  string   `json:"action"`
+	Details []string `json:"details,omitempty"`
+}
+
+// PlanPools compares the load balancers of the named pools, or of all, with
+// Azure. It writes nothing.
+func (p *Provider) PlanPools(ctx context.Context, names ...string) ([]PoolChange, error) {
+	changes, _, err := p.planPools(ctx, names)
+	return changes, err
+}
+
+// ApplyPools makes the changes that [Provider.PlanPools] would list now, and
+// returns those that it got through. If any is impossible it makes none.
+func (p *Provider) ApplyPools(ctx context.Context, names ...string) ([]PoolChange, error) {
+	changes, steps, err := p.planPools(ctx, names)
+	if err != nil {
+		return changes[:0], err
+	}
+	for i, step := range steps {
+		if step.Apply == nil {
+			continue
+		}
+		if err := step.Apply(ctx); err != nil {
+			return changes[:i], fmt.Errorf("pool %q: writing %s: %w", changes[i].Pool, step.ID, err)
+		}
+	}
+	return changes, nil
+}
+
+func (p *Provider) planPools(ctx context.Context, names []string) ([]PoolChange, []vmpool.Change, error) {
+	changes, pools := []PoolChange{}, p.roster.Declared
+	if len(names) > 0 {
+		pools = nil
+	}
+	for _, name := range names {
+		pool, err := p.pool(name)
+		if err != nil {
+			return changes, nil, err
+		}
+		if !slices.Contains(pools, pool) {
+			pools = append(pools, pool)
+		}
+	}
+	var steps []vmpool.Change
+	var faults []error
+	for _, pool := range pools {
+		planned, err := pool.PlanBalancer(ctx)
+		if err != nil {
+			faults = append(faults, fmt.Errorf("pool %q: %w", pool.Name, err))
+		}
+		for _, c := range planned {
+			changes, steps = append(changes, PoolChange{pool.Name, string(c.Kind), c.ID, c.Action, c.Details}), append(steps, c)
+		}
+	}
+	return changes, steps, errors.Join(faults...)
+}
+
+func (p *Provider) pool(name string) (*vmpool.Pool, error) {
+	for _, pool := range p.roster.Declared {
+		if strings.EqualFold(pool.Name, name) {
+			return pool, nil
+		}
+	}
+	return nil, fmt.Errorf("pool %q: %w in the pool file", name, cloudprovider.ErrNotFound)
+}
+
+// PlanPoolDestruction lists a declared pool's VMs and all else that it owns.
+func (p *Provider) PlanPoolDestruction(ctx context.Context, name string) (*Deletion, error) {
+	pool, err := p.pool(name)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := pool.PlanDestruction(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("pool %q: %w", name, err)
+	}
+	d := &Deletion{Resources: []Resource{}, run: plan.Run}
+	for _, vm := range plan.VMs {
+		d.add(vm)
+	}
+	for _, parts := range append(plan.Unfinished, plan.Loose) {
+		d.Resources = append(d.Resources, partsOf(parts, nil)...)
+	}
+	for _, id := range plan.Balancers {
+		d.Resources = append(d.Resources, Resource{Kind: string(vmpool.Balancer), ID: id.String()})
+	}
+	d.Resources = append(d.Resources, partsOf(plan.Addresses, nil)...)
+	for i := range d.Resources {
+		d.Resources[i].Reason = "it has the pool's ownership tags"
+	}
+	return d, nil
+}
