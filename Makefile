@@ -1,0 +1,37 @@
+GO ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -X github.com/azscaler/azscaler/internal/version.release=$(VERSION)
+HISTORIES ?= 10000
+export AZSCALER ?= $(CURDIR)/bin/azscaler
+
+.PHONY: help build test lint demo e2e soak bench
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build bin/azscaler and bin/azscaler-sim
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# The race detector needs a C compiler, which a machine with only Go and make lacks.
+RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race)
+
+test: ## Run the tests, with the race detector
+	$(GO) test $(RACE) -timeout 30m ./...
+
+lint: ## Run go vet and golangci-lint
+	$(GO) vet -tags e2e,chart ./...
+	golangci-lint run
+
+demo: build ## Scale a simulated Azure through the real server
+	@$(GO) run ./test/demo
+
+e2e: build ## Test with the stock autoscaler that CLUSTER_AUTOSCALER names
+	$(GO) test -tags e2e -count 1 -p 1 -timeout 60m ./test/e2e ./test/chart
+
+soak: ## Run the fault test over 10,000 histories
+	$(GO) test $(RACE) -count 1 -timeout 0 -run TestRandomHistories -v ./test/scenario -histories $(HISTORIES)
+
+bench: build ## Measure azscaler; with CLUSTER_AUTOSCALER, against the built-in provider
+	$(GO) run ./test/bench $(BENCHFLAGS)
+
+include packaging/packaging.mk

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/azscaler/azscaler/cloudprovider/azure"
+)
+
+func (a *app) pool() *cobra.Command {
+	needFile := func(*cobra.Command, []string) error {
+		if a.options.PoolsFile == "" {
+			return errors.New("--pools is required")
+		}
+		return nil
+	}
+	plan := a.bind(&cobra.Command{
+		Use: "plan [POOL...]", Short: "Compare the pools' load balancers with Azure",
+		Example: "azscaler pool plan --cloud-config azure.json --pools vm-pools.yaml", PreRunE: needFile,
+	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
+		return a.printChanges(provider.PlanPools(ctx, args...))
+	})
+	apply := a.bind(&cobra.Command{
+		Use: "apply [POOL...]", Short: "Create or update the pools' load balancers",
+		Long: "Create or update the pools' load balancers. Rules that others added survive, and a load balancer\n" +
+			"that azscaler did not create is never changed. It creates no VM: the autoscaler asks for those.",
+		Example: "azscaler pool apply --cloud-config azure.json --pools vm-pools.yaml", PreRunE: needFile,
+	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
+		a.progress("applying")
+		return a.printChanges(provider.ApplyPools(ctx, args...))
+	})
+	var consent consent
+	destroy := a.bind(&cobra.Command{
+		Use: "destroy POOL", Short: "Delete a pool's VMs and all else that it owns",
+		Long: "Delete a pool's VMs, their parts, and the load balancer and public IP that azscaler created for it.\n" +
+			"Take the pool out of the server's pool file first, or the autoscaler may grow it again.\n" + noDrain,
+		Example: "azscaler pool destroy workers --cloud-config azure.json --pools vm-pools.yaml",
+		Args:    cobra.ExactArgs(1), PreRunE: needFile,
+	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
+		deletion, err := provider.PlanPoolDestruction(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return a.carryOut(ctx, deletion, consent, fmt.Sprintf("Destroy pool %s?", args[0]))
+	})
+	consent.addFlags(destroy)
+	// Without an action of its own, a misspelt subcommand would print the help and succeed.
+	c := &cobra.Command{
+		Use: "pool", Short: "Manage the pools of a pool file", Args: cobra.NoArgs, Example: plan.Example,
+		RunE: func(c *cobra.Command, _ []string) error { return c.Help() },
+	}
+	c.AddCommand(plan, apply, destroy)
+	return c
+}
+
+func (a *app) printChanges(changes []azure.PoolChange, err error) error {
+	if len(changes) == 0 && err != nil {
+		return err
+	}
+	return errors.Join(err, a.print(changes, func() {
+		if len(changes) == 0 {
+			a.say(a.out, "No pool declares a load balancer.")
+		}
+		for _, c := range changes {
+			if c.Action == "none" {
+				c.Action = "no change to"
+			}
+			a.say(a.out, "%s: %s %s %s", c.Pool, c.Action, c.Kind, line(shortID(c.ID)))
+			for _, detail := range c.Details {
+				a.say(a.out, "  %s", line(detail))
+			}
+		}
+	}))
+}

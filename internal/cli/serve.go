@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/azscaler/azscaler/cloudprovider/azure"
+	"github.com/azscaler/azscaler/internal/arm"
+	"github.com/azscaler/azscaler/internal/externalgrpc"
+	"github.com/azscaler/azscaler/internal/version"
+)
+
+const (
+	// Together these fit in the 30 s that Kubernetes gives a pod to stop.
+	callGrace, workGrace = 4 * time.Second, 20 * time.Second
+	loadTimeout          = 30 * time.Second
+)
+
+type server struct {
+	*app
+	listen, httpListen, kubeconfig string
+	inCluster                      bool
+	tls                            externalgrpc.TLSFiles
+	ready                          atomic.Bool
+}
+
+func (a *app) serve() *cobra.Command {
+	s := &server{app: a}
+	c := &cobra.Command{
+		Use: "serve", Short: "Serve the cluster-autoscaler over externalgrpc",
+		Long: "Serve the cluster-autoscaler over externalgrpc. Plaintext is allowed on a unix socket or a loopback\n" +
+			"address only. On SIGTERM, accepted work is sent to Azure for up to 20 s.",
+		Example: "azscaler serve --cloud-config azure.json --nodes 0:10:workers --listen unix:///run/azscaler/grpc.sock",
+		Args:    cobra.NoArgs, PreRunE: a.needGroups,
+		RunE: func(c *cobra.Command, _ []string) error { return s.run(a.withLog(c.Context())) },
+	}
+	a.addAzureFlags(c)
+	f := c.Flags()
+	f.StringVar(&s.listen, "listen", "127.0.0.1:8086", "gRPC address, as unix:///path or host:port")
+	f.StringVar(&s.httpListen, "http-listen", "127.0.0.1:8087", "address of /healthz, /readyz and /metrics")
+	f.StringVar(&s.tls.Cert, "tls-cert-file", "", "server certificate for mutual TLS, re-read at each handshake")
+	f.StringVar(&s.tls.Key, "tls-key-file", "", "key of the server certificate")
+	f.StringVar(&s.tls.ClientCA, "tls-client-ca-file", "", "authority that signs the autoscaler's certificate")
+	f.BoolVar(&s.inCluster, "kubernetes-access", false, "use the pod's service account for deallocate mode and instance protection")
+	f.StringVar(&s.kubeconfig, "kubeconfig", "", "the same access from outside a cluster")
+	f.BoolVar(&a.options.DryRun, "dry-run", false, "log each write instead of sending it, and let nothing be drained")
+	return c
+}
+
+func (s *server) run(ctx context.Context) (err error) {
+	registry := prometheus.NewRegistry()
+	err = errors.Join(registry.Register(collectors.NewGoCollector()), registry.Register(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})))
+	if err != nil {
+		return err
+	}
+	s.options.Registerer = registry
+	if s.kubeconfig != "" {
+		s.options.Kube, err = clientcmd.BuildConfigFromFlags("", s.kubeconfig)
+	} else if s.inCluster {
+		s.options.Kube, err = rest.InClusterConfig()
+	}
+	if err != nil {
+		return fmt.Errorf("preparing Kubernetes access: %w", err)
+	}
+	provider, err := azure.New(ctx, s.options)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), workGrace)
+		defer cancel()
+		if err := provider.Cleanup(ctx); err != nil {
+			klog.FromContext(ctx).Error(err, "Stopped before all accepted work was sent; the autoscaler will ask again")
+		}
+	}()
+	return s.answer(ctx, provider, registry)
+}
+
+// answer serves until ctx ends or a listener fails.
+func (s *server) answer(ctx context.Context, provider *azure.Provider, registry *prometheus.Registry) error {
+	listener, options, err := externalgrpc.Listen(ctx, s.listen, s.tls)
+	if err != nil {
+		return err
+	}
+	httpListener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.httpListen)
+	if err != nil {
+		return errors.Join(fmt.Errorf("--http-listen: %w", err), listener.Close())
+	}
+	grpcServer := externalgrpc.NewServer(provider, options...)
+	httpServer := &http.Server{Handler: s.routes(registry), ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	log := klog.FromContext(ctx)
+	log.Info("Serving", "version", version.String(), "grpc", listener.Addr().String(), "http", httpListener.Addr().String(), "dryRun", s.options.DryRun)
+
+	all, running := errgroup.WithContext(ctx)
+	all.Go(func() error { return grpcServer.Serve(listener) })
+	all.Go(func() error { return httpServer.Serve(httpListener) })
+	all.Go(func() error {
+		s.load(running, provider)
+		<-running.Done()
+		log.Info("Stopping")
+		s.ready.Store(false)
+		defer time.AfterFunc(callGrace, grpcServer.Stop).Stop()
+		grpcServer.GracefulStop()
+		return httpServer.Close()
+	})
+	if err := all.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// load proves the credentials and warms a standby. Readiness never goes back:
+// an Azure outage is no reason to take a replica out of its disruption budget.
+func (s *server) load(ctx context.Context, provider *azure.Provider) {
+	for pause := time.Second; ctx.Err() == nil; pause = min(2*pause, time.Minute) {
+		loadCtx, cancel := context.WithTimeout(ctx, loadTimeout)
+		err := provider.Load(loadCtx)
+		cancel()
+		if err == nil {
+			s.ready.Store(true)
+			klog.FromContext(ctx).Info("Ready", "groups", len(provider.NodeGroups()))
+			return
+		}
+		klog.FromContext(ctx).V(1).Info("Not ready", "reason", err)
+		_ = arm.Sleep(ctx, pause)
+	}
+}
+
+func (s *server) routes(registry *prometheus.Registry) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !s.ready.Load() {
+			http.Error(w, "no group has been read; the log says why", http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	})
+	return mux
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/azscaler/azscaler/cloudprovider/azure"
+	"github.com/azscaler/azscaler/internal/userfile"
+)
+
+func (a *app) template() *cobra.Command {
+	var explain bool
+	var compare string
+	c := a.bind(&cobra.Command{
+		Use: "template GROUP", Short: "Predict the Node that a group's next machine will register",
+		Long: "Predict the Node that a group's next machine will register. As JSON or YAML it is a core/v1 Node.",
+		Example: "azscaler template workers --cloud-config azure.json --nodes 0:10:workers --explain\n" +
+			"kubectl get node workers00000c -o yaml > node.yaml\n" +
+			"azscaler template workers --cloud-config azure.json --nodes 0:10:workers --compare node.yaml",
+		Args: cobra.ExactArgs(1), PreRunE: a.needGroups,
+	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
+		var actual *corev1.Node
+		if compare != "" {
+			var err error
+			if actual, err = readNode(compare); err != nil {
+				return err
+			}
+		}
+		t, err := provider.Template(ctx, args[0])
+		switch {
+		case err != nil:
+			return err
+		case actual != nil:
+			return a.printComparison(t, actual)
+		case explain:
+			return a.print(t.Origins, func() {
+				table(a.out, "FIELD KEY VALUE SOURCE", t.Origins, func(o azure.Origin) []string { return []string{o.Field, o.Key, o.Value, o.Source} })
+			})
+		}
+		return a.print(t.Node, func() {
+			table(a.out, "FIELD KEY VALUE", t.Origins, func(o azure.Origin) []string { return []string{o.Field, o.Key, o.Value} })
+		})
+	})
+	c.Flags().BoolVar(&explain, "explain", false, "say where each label, taint and quantity came from")
+	c.Flags().StringVar(&compare, "compare", "", "file with a real Node: list the differences, and the az command that closes them")
+	c.MarkFlagsMutuallyExclusive("explain", "compare")
+	return c
+}
+
+// readNode also takes the List that kubectl prints for a selector.
+func readNode(path string) (*corev1.Node, error) {
+	data, err := userfile.Text(path)
+	if err != nil {
+		return nil, err
+	}
+	var file struct {
+		corev1.Node
+		Items []corev1.Node `json:"items"`
+	}
+	if err := yaml.Unmarshal(data, &file); err != nil {
+		return nil, fmt.Errorf("%s: not a Node as `kubectl get node NAME -o yaml` prints it: %w", path, err)
+	}
+	if len(file.Items) > 1 {
+		return nil, fmt.Errorf("%s: holds %d Nodes; name one to kubectl", path, len(file.Items))
+	} else if len(file.Items) == 1 {
+		file.Node = file.Items[0]
+	}
+	if file.Kind != "Node" || len(file.Status.Allocatable) == 0 {
+		return nil, fmt.Errorf("%s: not a Node with status.allocatable, as `kubectl get node NAME -o yaml` prints it", path)
+	}
+	return &file.Node, nil
+}
+
+func (a *app) printComparison(t *azure.Template, actual *corev1.Node) error {
+	differences, command := t.Compare(actual)
+	result := struct {
+		Differences []azure.Difference `json:"differences"`
+		Command     []string           `json:"command,omitempty"`
+	}{differences, command}
+	return a.print(result, func() {
+		if len(differences) == 0 {
+			a.say(a.out, "The template matches the Node.")
+			return
+		}
+		shown := func(value *string) string {
+			if value == nil {
+				return "(absent)"
+			}
+			return *value
+		}
+		table(a.out, "FIELD KEY PREDICTED ACTUAL TAG", differences, func(d azure.Difference) []string {
+			return []string{d.Field, d.Key, shown(d.Predicted), shown(d.Actual), d.Tag}
+		})
+		if command != nil {
+			a.say(a.out, "\nTo set these tags:\n%s", shellCommand(command))
+		}
+	})
+}
+
+var shellSafe = regexp.MustCompile(`^[\w./=:-]+$`)
+
+// shellCommand quotes for a POSIX shell, and gives each KEY=VALUE a line.
+func shellCommand(args []string) string {
+	var text strings.Builder
+	for _, arg := range args {
+		if strings.Contains(arg, "=") {
+			text.WriteString(" \\\n ")
+		}
+		if !shellSafe.MatchString(arg) {
+			arg = "'" + strings.ReplaceAll(line(arg), "'", `'\''`) + "'"
+		}
+		text.WriteString(" " + arg)
+	}
+	return text.String()[1:]
+}
