@@ -27,30 +27,36 @@ type TLSFiles struct{ Cert, Key, ClientCA string }
 // on it needs. Whoever can connect can delete VMs, so plaintext is refused on
 // any address that another machine could reach.
 func Listen(ctx context.Context, address string, files TLSFiles) (net.Listener, []grpc.ServerOption, error) {
-	var options []grpc.ServerOption
-	if files != (TLSFiles{}) {
-		config, err := files.reloading(klog.FromContext(ctx))
+	if files == (TLSFiles{}) {
+		listener, err := listen(ctx, address, false)
 		if err != nil {
 			return nil, nil, err
 		}
-		options = append(options, grpc.Creds(credentials.NewTLS(config)))
+		return localListener{listener}, nil, nil
 	}
+	config, err := files.reloading(klog.FromContext(ctx))
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, err := listen(ctx, address, true)
+	return listener, []grpc.ServerOption{grpc.Creds(credentials.NewTLS(config))}, err
+}
+
+func listen(ctx context.Context, address string, secured bool) (net.Listener, error) {
 	if path, ok := strings.CutPrefix(address, "unix://"); ok {
-		listener, err := listenUnix(ctx, path)
-		return listener, options, err
+		return listenUnix(ctx, path)
 	}
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
-		return nil, nil, fmt.Errorf("--listen %q is neither unix:///path nor host:port", address)
+		return nil, fmt.Errorf("--listen %q is neither unix:///path nor host:port", address)
 	}
 	if host == "localhost" {
 		host = "127.0.0.1"
 	}
-	if ip, _ := netip.ParseAddr(host); options == nil && !ip.IsLoopback() {
-		return nil, nil, fmt.Errorf("--listen %s: plaintext is allowed only on a unix socket or a loopback address; set the three --tls flags for mutual TLS", address)
+	if ip, _ := netip.ParseAddr(host); !secured && !ip.IsLoopback() {
+		return nil, fmt.Errorf("--listen %s: plaintext is allowed only on a unix socket or a loopback address; set the three --tls flags for mutual TLS", address)
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
-	return listener, options, err
+	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, port))
 }
 
 func listenUnix(ctx context.Context, path string) (net.Listener, error) {

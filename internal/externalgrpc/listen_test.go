@@ -1,6 +1,7 @@
 package externalgrpc_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -154,4 +156,38 @@ func TestMutualTLSReloadsItsFiles(t *testing.T) {
 	write(files.ClientCA, nextClient.cert)
 	want(true, "the renewed client", nextClient.trusting(nextServer))
 	want(false, "the former client", client.trusting(nextServer))
+}
+
+// pingCounter counts the writes of a client that hold a ping.
+type pingCounter struct {
+	net.Conn
+	pings *atomic.Int64
+}
+
+func (c pingCounter) Write(p []byte) (int, error) {
+	if bytes.Contains(p, []byte{0, 0, 8, 0x6, 0, 0, 0, 0, 0}) {
+		c.pings.Add(1)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestCallsInARowShareOnePing(t *testing.T) {
+	address := listen(t, "unix://"+filepath.Join(t.TempDir(), "s"), externalgrpc.TLSFiles{})
+	var pings atomic.Int64
+	conn, err := grpc.NewClient("passthrough:///server", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, "unix", address.String())
+			return pingCounter{conn, &pings}, err
+		}))
+	check(t, err)
+	defer func() { check(t, conn.Close()) }()
+	// The client sends a second ping only once the first has been answered.
+	started := time.Now()
+	for pings.Load() < 2 && time.Since(started) < 30*time.Second {
+		_, err := inprocess.Call(t.Context(), conn, "GPULabel", nil)
+		check(t, err)
+	}
+	if took := time.Since(started); pings.Load() < 2 || took < 100*time.Millisecond {
+		t.Errorf("the client sent %d pings in %s", pings.Load(), took)
+	}
 }
