@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/azscaler/azscaler/cloudprovider"
+	"github.com/azscaler/azscaler/internal/azuresim"
+	"github.com/azscaler/azscaler/internal/externalgrpc/protos"
+)
+
+// story plays the autoscaler's part.
+type story struct {
+	sim    *azuresim.Sim
+	client protos.CloudProviderClient
+	start  time.Time
+	before []string
+	named  int
+}
+
+func (s *story) say(format string, args ...any) {
+	fmt.Printf("%5.1fs  "+format+"\n", append([]any{time.Since(s.start).Seconds()}, args...)...)
+}
+
+func (s *story) tell(ctx context.Context) error {
+	for _, chapter := range []struct {
+		title string
+		tell  func(context.Context) error
+	}{
+		{"Discover the groups", s.discover},
+		{"Grow from zero", func(ctx context.Context) error { return s.grow(ctx, "primary", 2) }},
+		{"Azure runs out of capacity", s.runOut},
+		{"Turn to the next group", func(ctx context.Context) error { return s.grow(ctx, "reserve", 3) }},
+		{"Shrink", s.shrink},
+		{"Check Azure's own record", s.check},
+	} {
+		fmt.Printf("\n%s\n", chapter.title)
+		if err := chapter.tell(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// until runs autoscaler loops until done.
+func (s *story) until(ctx context.Context, done func() bool) error {
+	for {
+		_, err := s.client.Refresh(ctx, &protos.Empty{})
+		if err == nil && done() {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return errors.Join(ctx.Err(), err)
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// instances returns nothing after an error, which the caller's wait then reports as a time-out.
+func (s *story) instances(ctx context.Context, group string, wanted func(*protos.InstanceStatus) bool) []*protos.Instance {
+	list, _ := s.client.NodeGroupNodes(ctx, &protos.GroupQuery{Id: group})
+	return slices.DeleteFunc(list.GetInstances(), func(in *protos.Instance) bool { return !wanted(in.GetStatus()) })
+}
+
+func running(status *protos.InstanceStatus) bool {
+	return cloudprovider.InstanceState(status.GetState()) == cloudprovider.InstanceRunning
+}
+
+func failed(status *protos.InstanceStatus) bool { return status.GetError() != nil }
+
+func (s *story) discover(ctx context.Context) error {
+	if err := s.until(ctx, func() bool { return true }); err != nil {
+		return err
+	}
+	groups, err := s.client.NodeGroups(ctx, &protos.Empty{})
+	for _, g := range groups.GetGroups() {
+		var node corev1.Node
+		template, err := s.client.NodeGroupTemplateNodeInfo(ctx, &protos.GroupQuery{Id: g.GetId()})
+		if err := errors.Join(err, node.Unmarshal(template.GetNode())); err != nil {
+			return err
+		}
+		s.say("%s, %d to %d nodes: a new %s will offer %s CPUs and %s", g.GetId(), g.GetMinSize(), g.GetMaxSize(),
+			node.Labels[corev1.LabelInstanceTypeStable], node.Status.Allocatable.Cpu(), node.Status.Allocatable.Memory())
+	}
+	if err == nil && len(groups.GetGroups()) != 2 {
+		err = fmt.Errorf("%d groups were discovered, want the 2 that have the tag", len(groups.GetGroups()))
+	}
+	return err
+}
+
+func (s *story) increase(ctx context.Context, group string, n int32) error {
+	if _, err := s.client.NodeGroupIncreaseSize(ctx, &protos.Resize{Id: group, Delta: n}); err != nil {
+		return err
+	}
+	target, err := s.client.NodeGroupTargetSize(ctx, &protos.GroupQuery{Id: group})
+	s.say("asked %s for %d more; its target is %d", group, n, target.GetSize())
+	return err
+}
+
+func (s *story) grow(ctx context.Context, group string, n int32) error {
+	if err := s.increase(ctx, group, n); err != nil {
+		return err
+	}
+	if err := s.until(ctx, func() bool { return len(s.instances(ctx, group, running)) == int(n) }); err != nil {
+		return err
+	}
+	s.say("%d VMs of %s are running", n, group)
+	return nil
+}
+
+func (s *story) runOut(ctx context.Context) error {
+	s.sim.SetStockOuts(azuresim.StockOut{ScaleSet: "primary", Code: "ZonalAllocationFailed", LeaveVMs: true})
+	if err := s.increase(ctx, "primary", 3); err != nil {
+		return err
+	}
+	var failures []*protos.Instance
+	if err := s.until(ctx, func() bool { failures = s.instances(ctx, "primary", failed); return len(failures) == 3 }); err != nil {
+		return err
+	}
+	s.say("%d instances failed with %s; the autoscaler backs the group off and deletes them", len(failures), failures[0].GetStatus().GetError().GetCode())
+	return s.remove(ctx, "primary", failures)
+}
+
+func (s *story) remove(ctx context.Context, group string, instances []*protos.Instance) error {
+	for _, in := range instances {
+		node := &protos.Node{Name: path.Base(in.GetId()), ProviderId: in.GetId()}
+		if _, err := s.client.NodeGroupDeleteNodes(ctx, &protos.Deletion{Id: group, Nodes: []*protos.Node{node}}); err != nil {
+			return err
+		}
+		s.named++
+	}
+	return nil
+}
+
+func (s *story) shrink(ctx context.Context) error {
+	full, first := s.sim.ResourceIDs(), s.instances(ctx, "reserve", running)[:1]
+	if err := s.remove(ctx, "reserve", first); err != nil {
+		return err
+	}
+	s.say("named one node of reserve, %s", path.Base(first[0].GetId()))
+	told := map[string]bool{}
+	err := s.until(ctx, func() bool {
+		now := s.sim.ResourceIDs()
+		for _, id := range full {
+			if kind := path.Base(path.Dir(id)); !slices.Contains(now, id) && !told[id] && path.Base(path.Dir(path.Dir(id))) != "primary" {
+				told[id] = true
+				s.say("  gone: %s/%s", kind, path.Base(id))
+			}
+		}
+		return len(told) == 3 // the VM, its NIC and its disk
+	})
+	for _, group := range []string{"reserve", "primary"} {
+		rest := s.instances(ctx, group, running)
+		err = errors.Join(err, s.remove(ctx, group, rest))
+		s.say("named the other %d nodes of %s, one call each", len(rest), group)
+	}
+	return errors.Join(err, s.until(ctx, func() bool { return slices.Equal(s.sim.ResourceIDs(), s.before) }))
+}
+
+func (s *story) check(context.Context) error {
+	destroyed := s.sim.Destroyed()
+	for _, d := range destroyed {
+		if d.Reason != azuresim.ReasonNamed {
+			return fmt.Errorf("%s was destroyed without being named: %s", d.ID, d.Reason)
+		}
+	}
+	if capacity := s.sim.Capacity("primary") + s.sim.Capacity("reserve"); len(destroyed) != s.named || capacity != 0 {
+		return fmt.Errorf("%d VMs were named and %d destroyed, and the sets' capacity is %d", s.named, len(destroyed), capacity)
+	}
+	s.say("%d VMs were named and %d destroyed; the resource group holds the same %d resources as before", s.named, len(destroyed), len(s.before))
+	return nil
+}
