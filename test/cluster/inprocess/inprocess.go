@@ -25,7 +25,7 @@ import (
 const Service = "/clusterautoscaler.cloudprovider.v1.externalgrpc.CloudProvider/"
 
 // Provider returns a provider for the groups, written as for --nodes, that lasts until the test ends.
-func Provider(t testing.TB, scenario azuresim.Scenario, groups ...string) (cloudprovider.CloudProvider, *azuresim.Sim) {
+func Provider(t testing.TB, scenario azuresim.Scenario, groups ...string) (*azure.Provider, *azuresim.Sim) {
 	t.Helper()
 	sim, err := azuresim.New(scenario)
 	check(t, err)
