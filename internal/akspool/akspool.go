@@ -37,7 +37,7 @@ type Pool struct {
 	mu      sync.Mutex
 	latest  armcontainerservice.AgentPool
 	readAt  time.Time
-	// autoscaled is set once the pool is found to have no manual profile.
+	// autoscaled is set, for good, once the pool shows signs of an autoscale profile.
 	autoscaled bool
 	queue      []*request
 	draining   bool
@@ -75,7 +75,13 @@ func (p *Pool) definition(ctx context.Context, fresh bool) (armcontainerservice.
 	if usable && !busy(latest) {
 		return latest, nil
 	}
-	resp, err := p.client().Get(ctx, p.config.ClusterResourceGroup, p.config.ClusterName, p.name, nil)
+	client := p.client()
+	resp, err := client.Get(ctx, p.config.ClusterResourceGroup, p.config.ClusterName, p.name, nil)
+	// An older API version leaves autoscale profiles out, or gives them a shape
+	// that the SDK cannot decode. Writing that pool back would drop them.
+	if client == p.stable && (arm.HasCode(err, "RequestFailed") || (err == nil && !allManual(resp.AgentPool))) {
+		resp, err = p.preview.Get(ctx, p.config.ClusterResourceGroup, p.config.ClusterName, p.name, nil)
+	}
 	if err != nil {
 		return latest, err
 	}
@@ -84,7 +90,7 @@ func (p *Pool) definition(ctx context.Context, fresh bool) (armcontainerservice.
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.latest, p.readAt, p.autoscaled = resp.AgentPool, time.Now(), len(scaleOf(resp.AgentPool).Manual) == 0
+	p.latest, p.readAt, p.autoscaled = resp.AgentPool, time.Now(), p.autoscaled || !allManual(resp.AgentPool)
 	return p.latest, nil
 }
 
@@ -95,6 +101,26 @@ func busy(pool armcontainerservice.AgentPool) bool {
 
 func scaleOf(pool armcontainerservice.AgentPool) armcontainerservice.ScaleProfile {
 	return arm.Value(arm.Value(arm.Value(pool.Properties).VirtualMachinesProfile).Scale)
+}
+
+func isManual(pool armcontainerservice.AgentPool, size string) bool {
+	return slices.ContainsFunc(arm.Values(scaleOf(pool).Manual), func(m armcontainerservice.ManualScaleProfile) bool {
+		return strings.EqualFold(arm.Value(m.Size), size)
+	})
+}
+
+func isAutoscaled(pool armcontainerservice.AgentPool, size string) bool {
+	return slices.ContainsFunc(arm.Values(scaleOf(pool).Autoscale), func(a armcontainerservice.AutoScaleProfile) bool {
+		return strings.EqualFold(arm.Value(a.Size), size)
+	})
+}
+
+func allManual(pool armcontainerservice.AgentPool) bool {
+	scale := scaleOf(pool)
+	return len(scale.Manual) > 0 && len(scale.Autoscale) == 0 &&
+		!slices.ContainsFunc(arm.Values(arm.Value(pool.Properties).VirtualMachineNodesStatus), func(s armcontainerservice.VirtualMachineNodes) bool {
+			return !isManual(pool, arm.Value(s.Size))
+		})
 }
 
 // countOf is the number of machines of a size that AKS is aiming for.

@@ -155,25 +155,26 @@ func (p *Pool) resize(ctx context.Context, pool armcontainerservice.AgentPool, v
 		}
 		return max(live+add, countOf(pool, size))
 	}
-	properties := *pool.Properties
-	if manual := arm.Values(scaleOf(pool).Manual); len(manual) == 0 {
-		ctx = policy.WithHTTPHeader(ctx, http.Header{"Target-Count": {strconv.Itoa(goal(batch[0].size))}, "Sku": {batch[0].size}})
-	} else {
-		scale := scaleOf(pool)
-		scale.Manual = nil
-		for _, profile := range manual {
-			profile.Count = new(int32(goal(arm.Value(profile.Size))))
-			scale.Manual = append(scale.Manual, &profile)
+	for _, r := range batch {
+		if !isManual(pool, r.size) && !isAutoscaled(pool, r.size) {
+			return nil, arm.Failure("SizeNotInPool", fmt.Sprintf("agent pool %s has no scale profile for size %s", p.name, r.size))
 		}
-		for _, r := range batch {
-			if !slices.ContainsFunc(manual, func(m armcontainerservice.ManualScaleProfile) bool {
-				return strings.EqualFold(arm.Value(m.Size), r.size)
-			}) {
-				return nil, arm.Failure("SizeNotInPool", fmt.Sprintf("agent pool %s has no scale profile for size %s", p.name, r.size))
-			}
-		}
-		properties.VirtualMachinesProfile = &armcontainerservice.VirtualMachinesProfile{Scale: &scale}
 	}
+	for _, vm := range vms {
+		if vm.Provisioning != machine.Deleting && !isManual(pool, vm.Size) && !isAutoscaled(pool, vm.Size) {
+			return nil, arm.Failure("SizeNotInPool", fmt.Sprintf("agent pool %s shows no scale profile for VM %s, which a write could therefore remove", p.name, vm.Name))
+		}
+	}
+	if size := batch[0].size; !isManual(pool, size) {
+		ctx = policy.WithHTTPHeader(ctx, http.Header{"Target-Count": {strconv.Itoa(goal(size))}, "Sku": {size}})
+	}
+	properties, scale := *pool.Properties, scaleOf(pool)
+	scale.Manual = nil
+	for _, profile := range arm.Values(scaleOf(pool).Manual) {
+		profile.Count = new(int32(goal(arm.Value(profile.Size))))
+		scale.Manual = append(scale.Manual, &profile)
+	}
+	properties.VirtualMachinesProfile = &armcontainerservice.VirtualMachinesProfile{Scale: &scale}
 	return arm.Track(p.client().BeginCreateOrUpdate(arm.Once(ctx), p.config.ClusterResourceGroup, p.config.ClusterName, p.name,
 		armcontainerservice.AgentPool{Properties: &properties}, &armcontainerservice.AgentPoolsClientBeginCreateOrUpdateOptions{IfMatch: properties.ETag}))
 }

@@ -3,6 +3,7 @@ package group
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/azscaler/azscaler/internal/arm"
@@ -107,7 +108,8 @@ func (g *Group) inMotion() bool {
 func (g *Group) read(ctx context.Context, fresh bool) error {
 	v := &g.view
 	g.mu.Lock()
-	fresh = fresh || v.urgent
+	// Whether an order is made again is never decided on anything reused.
+	fresh = fresh || v.urgent || slices.ContainsFunc(g.orders, func(o *order) bool { return !o.endedAt.IsZero() })
 	wasUrgent := v.urgent
 	v.stale, v.urgent, v.reading, v.readAt = false, false, true, time.Now()
 	started := v.readAt

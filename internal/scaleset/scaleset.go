@@ -36,9 +36,10 @@ type Set struct {
 	mu sync.Mutex
 	// model is the latest one seen, and listed the one that the latest listing went with.
 	model, listed Model
-	missing       bool
-	machines      int
-	mixesSpot     bool
+	// outdated is set while the model is known not to be the latest.
+	outdated  bool
+	machines  int
+	mixesSpot bool
 }
 
 // New starts from a model that [List] returned.
@@ -59,7 +60,8 @@ func (s *Set) Model() Model {
 func (s *Set) Observe(model *Model) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.missing = model == nil; s.missing {
+	if model == nil {
+		s.outdated = true
 		return s.listed.sized
 	}
 	s.model = *model
@@ -87,7 +89,7 @@ func (s *Set) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 	}
 	s.mu.Lock()
 	model, known := s.model, s.machines
-	reread := fresh || s.missing || model.state.Busy() || !model.sized
+	reread := fresh || s.outdated || model.state.Busy() || !model.sized
 	s.mu.Unlock()
 
 	var machines []machine.Machine
@@ -104,12 +106,12 @@ func (s *Set) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 	defer s.mu.Unlock()
 	if err != nil {
 		if arm.Is(err, arm.NotFound) {
-			s.missing, s.listed = true, Model{}
+			s.outdated, s.listed = true, Model{}
 		}
 		return group.Snapshot{}, err
 	}
 	if reread {
-		s.model, s.missing = model, false
+		s.model, s.outdated = model, false
 	}
 	s.listed, s.machines, s.mixesSpot = model, len(machines), false
 	for i := range machines {

@@ -25,6 +25,9 @@ const (
 func (s *Set) Grow(ctx context.Context, growth group.Growth) (arm.Operation, error) {
 	update := armcompute.VirtualMachineScaleSetUpdate{SKU: &armcompute.SKU{Capacity: new(int64(growth.Total))}}
 	options := &armcompute.VirtualMachineScaleSetsClientBeginUpdateOptions{IfMatch: arm.Optional(growth.Version)}
+	s.mu.Lock()
+	s.outdated = true
+	s.mu.Unlock()
 	var lost error
 	for range maxLooks {
 		op, err := arm.Track(s.azure.ScaleSets.BeginUpdate(arm.Once(ctx), s.id.ResourceGroup, s.id.Name, update, options))

@@ -1,0 +1,397 @@
+// Package scenario tests the whole provider, through the real SDK, against the
+// simulator and in virtual time.
+package scenario
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
+	"github.com/azscaler/azscaler/cloudprovider"
+	"github.com/azscaler/azscaler/cloudprovider/azure"
+	"github.com/azscaler/azscaler/internal/azuresim"
+)
+
+const (
+	scanInterval = 10 * time.Second
+	home         = "/subscriptions/" + azuresim.Subscription + "/resourceGroups/" + azuresim.ResourceGroup
+	templateTag  = "k8s.io_cluster-autoscaler_node-template_"
+)
+
+// setup is a world before it starts.
+type setup struct {
+	azuresim.Scenario
+	azure.Options
+	// config adds keys to azure.json, and pools is the list in a pool file.
+	config map[string]any
+	pools  string
+}
+
+// sets is a setup with these scale sets, each allowed 0 to 1,000 machines.
+func sets(all ...azuresim.ScaleSet) setup {
+	s := setup{Scenario: azuresim.Scenario{ScaleSets: all}}
+	for _, set := range all {
+		s.Nodes = append(s.Nodes, "0:1000:"+set.Name)
+	}
+	return s
+}
+
+// world is a simulator, a provider, and as much of an autoscaler and a cluster as the tests need.
+type world struct {
+	t   *testing.T
+	sim *azuresim.Sim
+	*azure.Provider
+	options azure.Options
+	wire    *wire
+	log     logBuffer
+	// joined holds the VMs that have registered a Node, and named those that
+	// DeleteNodes accepted, both by their unique ID.
+	joined, named map[string]bool
+}
+
+// wire is one process's connection to Azure.
+type wire struct {
+	sim *azuresim.Sim
+	cut atomic.Bool
+	// before, if set, sees each request first and may answer it with an error.
+	before atomic.Pointer[func(*http.Request) error]
+}
+
+func (w *wire) RoundTrip(r *http.Request) (*http.Response, error) {
+	if before := w.before.Load(); before != nil {
+		if err := (*before)(r); err != nil {
+			return nil, err
+		}
+	}
+	if w.cut.Load() {
+		return nil, errors.New("the process was killed")
+	}
+	return w.sim.RoundTrip(r)
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBuffer) Write(data []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(data)
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// simulate runs test in virtual time. Afterwards no VM may have been destroyed unnamed.
+func simulate(t *testing.T, s setup, test func(*world)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{t: t, options: s.Options, joined: map[string]bool{}, named: map[string]bool{}}
+		var err error
+		w.sim, err = azuresim.New(s.Scenario)
+		w.check(err)
+		w.configure(s)
+		w.start()
+		defer func() {
+			w.kill()
+			if w.checkDestroyed(); t.Failed() {
+				t.Logf("Azure has:\n%s\nThe log:\n%s", w.describe(), w.log.String())
+			}
+		}()
+		test(w)
+	})
+}
+
+func (w *world) configure(s setup) {
+	dir := w.t.TempDir()
+	write := func(name string, data []byte) string {
+		w.check(os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		return filepath.Join(dir, name)
+	}
+	config := w.sim.CloudConfig()
+	maps.Copy(config, s.config)
+	data, err := json.Marshal(config)
+	w.check(err)
+	w.options.CloudConfig = write("azure.json", data)
+	environment := write("env.json", []byte(`{"resourceManagerEndpoint": "https://127.0.0.1/", "activeDirectoryEndpoint": "https://127.0.0.1/"}`))
+	w.options.Getenv = func(name string) string { return map[string]string{"AZURE_ENVIRONMENT_FILEPATH": environment}[name] }
+	if s.pools != "" {
+		write("bootstrap.sh", []byte("#!/bin/sh\njoin --token "+bootstrapSecret+"\n"))
+		w.options.PoolsFile = write("pools.yaml", []byte("apiVersion: azscaler/v1\npools:\n"+s.pools))
+	}
+}
+
+func (w *world) start() {
+	w.t.Helper()
+	w.wire = &wire{sim: w.sim}
+	w.options.Transport = w.wire
+	var err error
+	w.Provider, err = azure.New(klog.NewContext(w.t.Context(), textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&w.log)))), w.options)
+	w.check(err)
+}
+
+// kill ends the provider without letting it send anything more.
+func (w *world) kill() {
+	w.wire.cut.Store(true)
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = w.Cleanup(ctx)
+}
+
+func (w *world) restart() {
+	w.t.Helper()
+	w.kill()
+	w.start()
+}
+
+func (w *world) check(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+func (w *world) fault(f azuresim.Fault) {
+	w.t.Helper()
+	w.check(w.sim.AddFault(f))
+}
+
+func nodeOf(m azuresim.Machine) *corev1.Node {
+	n := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: m.ProviderID}}
+	switch n.Name = m.HostName; m.Node.ProviderID {
+	case azuresim.ProviderIDEmpty:
+		n.Spec.ProviderID = ""
+	case azuresim.ProviderIDOtherCase:
+		n.Spec.ProviderID = strings.Replace(m.ProviderID, "/rg/", "/RG/", 1)
+	}
+	return n
+}
+
+// standIn is what the autoscaler sends for an instance that has no Node.
+func standIn(id string) *corev1.Node {
+	n := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: id}}
+	n.Name, n.Annotations = id, map[string]string{"k8s.io/cluster-autoscaler/fake-node-reason": "unregistered"}
+	return n
+}
+
+// refresh makes the calls with which every autoscaler loop starts.
+func (w *world) refresh() error {
+	ctx, cancel := context.WithTimeout(w.t.Context(), 3*time.Second)
+	defer cancel()
+	if err := w.Refresh(ctx); err != nil {
+		return err
+	}
+	for _, m := range w.sim.Machines() {
+		if m.Power == "running" && (m.Provisioning == "Succeeded" || w.joined[m.VMID]) {
+			w.joined[m.VMID] = true
+			w.NodeGroupForNode(nodeOf(m))
+		}
+	}
+	return nil
+}
+
+// within runs loops until holds is true, and returns how long that took.
+func (w *world) within(limit time.Duration, what string, holds func() bool) time.Duration {
+	w.t.Helper()
+	for start := time.Now(); ; time.Sleep(min(scanInterval, limit/20)) {
+		synctest.Wait()
+		err := w.refresh()
+		if err == nil && holds() {
+			return time.Since(start)
+		}
+		if time.Since(start) >= limit {
+			w.t.Fatalf("not within %s: %s (Refresh: %v)", limit, what, err)
+		}
+	}
+}
+
+// run keeps the autoscaler's loop going.
+func (w *world) run(d time.Duration) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(scanInterval) {
+		_ = w.refresh()
+	}
+	synctest.Wait()
+}
+
+// group waits until the group is listed.
+func (w *world) group(id string) (g cloudprovider.NodeGroup) {
+	w.t.Helper()
+	w.within(time.Minute, "group "+id+" is listed", func() bool {
+		groups := w.NodeGroups()
+		if i := slices.IndexFunc(groups, func(g cloudprovider.NodeGroup) bool { return g.ID() == id }); i >= 0 {
+			g = groups[i]
+		}
+		return g != nil
+	})
+	return g
+}
+
+func (w *world) grow(id string, n int) {
+	w.t.Helper()
+	w.check(w.group(id).IncreaseSize(w.t.Context(), n))
+}
+
+// tryRemove names the machines in one call.
+func (w *world) tryRemove(g cloudprovider.NodeGroup, machines ...azuresim.Machine) error {
+	var nodes []*corev1.Node
+	for _, m := range machines {
+		nodes = append(nodes, nodeOf(m))
+	}
+	err := g.DeleteNodes(w.t.Context(), nodes)
+	for _, m := range machines {
+		w.named[m.VMID] = w.named[m.VMID] || err == nil
+	}
+	return err
+}
+
+func (w *world) remove(id string, machines ...azuresim.Machine) {
+	w.t.Helper()
+	w.check(w.tryRemove(w.group(id), machines...))
+}
+
+func failures(g cloudprovider.NodeGroup) []cloudprovider.Instance {
+	return slices.DeleteFunc(g.Nodes(), func(in cloudprovider.Instance) bool {
+		return in.Error == nil || in.State != cloudprovider.InstanceCreating
+	})
+}
+
+// removeInstances deletes without a drain, as the autoscaler does with failed and unregistered instances.
+func (w *world) removeInstances(g cloudprovider.NodeGroup, instances []cloudprovider.Instance) error {
+	var nodes []*corev1.Node
+	for _, in := range instances {
+		nodes = append(nodes, standIn(in.ID))
+	}
+	err := g.DeleteNodes(w.t.Context(), nodes)
+	for _, m := range w.sim.Machines() {
+		if err == nil && slices.ContainsFunc(instances, func(in cloudprovider.Instance) bool { return strings.EqualFold(in.ID, m.ProviderID) }) {
+			w.named[m.VMID] = true
+		}
+	}
+	return err
+}
+
+// machines returns the VMs of a set or pool, in any state.
+func (w *world) machines(group string) []azuresim.Machine {
+	return slices.DeleteFunc(w.sim.Machines(), func(m azuresim.Machine) bool { return m.Group != group && m.Tags["azscaler-pool"] != group })
+}
+
+func (w *world) running(group string) []azuresim.Machine {
+	return slices.DeleteFunc(w.machines(group), func(m azuresim.Machine) bool { return m.Power != "running" || m.Provisioning != "Succeeded" })
+}
+
+// settles waits until Azure and the group agree on n running machines, and no others.
+func (w *world) settles(id string, n int) {
+	w.t.Helper()
+	name, _, _ := strings.Cut(id, "/")
+	g := w.group(id)
+	w.within(10*time.Minute, fmt.Sprintf("%s has exactly %d running machines", id, n), func() bool {
+		return len(w.running(name)) == n && len(w.machines(name)) == n && g.TargetSize() == n && len(g.Nodes()) == n
+	})
+}
+
+// calls returns the requests with one of these operations, or all but sign-ins.
+func (w *world) calls(ops ...string) []azuresim.Call {
+	return slices.DeleteFunc(w.sim.Calls(), func(c azuresim.Call) bool { return c.Auth || (len(ops) > 0 && !slices.Contains(ops, c.Op)) })
+}
+
+func (w *world) writes() []azuresim.Call {
+	return slices.DeleteFunc(w.calls(), func(c azuresim.Call) bool {
+		return c.Method == http.MethodGet || c.Op == "ExportTemplate" || c.Op == "ListKeys"
+	})
+}
+
+// holdsAgain waits until Azure has exactly these resources.
+func (w *world) holdsAgain(before []string) {
+	w.t.Helper()
+	for end := time.Now().Add(20 * time.Minute); time.Now().Before(end) && !slices.Equal(w.sim.ResourceIDs(), before); {
+		w.run(scanInterval)
+	}
+	w.holds(before)
+}
+
+func (w *world) holds(want []string) {
+	w.t.Helper()
+	if now := w.sim.ResourceIDs(); !slices.Equal(now, want) {
+		w.t.Fatalf("left behind: %q\nlost: %q", without(now, want), without(want, now))
+	}
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(id string) bool { return slices.Contains(some, id) })
+}
+
+// logged counts the log's lines that have all the words.
+func (w *world) logged(words ...string) (n int) {
+	for line := range strings.Lines(w.log.String()) {
+		if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(line, word) }) {
+			n++
+		}
+	}
+	return n
+}
+
+func (w *world) checkDestroyed() {
+	w.t.Helper()
+	for _, d := range w.sim.Destroyed() {
+		switch d.Reason {
+		case azuresim.ReasonEvicted, azuresim.ReasonOutside, azuresim.ReasonUndone:
+		case azuresim.ReasonNamed:
+			// A declared pool deletes its own attempts that found no room.
+			if !w.named[d.VMID] && (w.joined[d.VMID] || w.options.PoolsFile == "") {
+				w.t.Errorf("%s was deleted, and nobody named it", d.ID)
+			}
+		default:
+			w.t.Errorf("%s was destroyed unnamed: %s", d.ID, d.Reason)
+		}
+	}
+}
+
+func (w *world) describe() string {
+	var text strings.Builder
+	for _, m := range w.sim.Machines()[:min(40, len(w.sim.Machines()))] {
+		fmt.Fprintf(&text, "  %s: %s %s %s\n", m.Name, m.Provisioning, m.Power, m.Code)
+	}
+	for _, g := range w.NodeGroups()[:min(5, len(w.NodeGroups()))] {
+		fmt.Fprintf(&text, "  group %s: target %d, %d instances, %d failed\n", g.ID(), g.TargetSize(), len(g.Nodes()), len(failures(g)))
+	}
+	writes := w.writes()
+	for _, c := range writes[max(0, len(writes)-40):] {
+		fmt.Fprintf(&text, "  %s %s %s %.80s -> %d\n", c.Time.Format(time.TimeOnly), c.Op, filepath.Base(c.Path), c.Body, c.Status)
+	}
+	return text.String()
+}
+
+func equal[T comparable](w *world, what string, got, want T) {
+	w.t.Helper()
+	if got != want {
+		w.t.Errorf("%s: got %v, want %v", what, got, want)
+	}
+}
+
+func (w *world) wantError(err, want error) {
+	w.t.Helper()
+	if !errors.Is(err, want) {
+		w.t.Errorf("got error %v, want %v", err, want)
+	}
+}
