@@ -61,7 +61,7 @@ func wait[T any](ctx context.Context, poller *runtime.Poller[T]) error {
 				return noAnswer(err)
 			}
 		}
-		resp, err := poller.Poll(Once(ctx))
+		resp, err := poller.Poll(Once(ctx)) //nolint:bodyclose // the pipeline has read and closed it
 		if err == nil && poller.Done() {
 			return outcome(resp)
 		}

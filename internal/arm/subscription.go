@@ -121,6 +121,7 @@ func List[T any](ctx context.Context, s *Subscription, path string, query url.Va
 	pager := runtime.NewPager(runtime.PagingHandler[Page[T]]{
 		More: func(p Page[T]) bool { return p.NextLink != "" },
 		Fetcher: func(ctx context.Context, previous *Page[T]) (page Page[T], err error) {
+			//nolint:bodyclose // the pipeline has read and closed it
 			resp, err := runtime.FetcherForNextLink(ctx, s.raw.Pipeline(), Value(previous).NextLink, func(ctx context.Context) (*policy.Request, error) {
 				return runtime.NewRequest(ctx, http.MethodGet, first)
 			}, nil)

@@ -35,6 +35,9 @@ const (
 	secret = "hunter2"
 )
 
+// tap sees each request first. It returns nil to leave it to the simulator.
+type tap func(*world, *http.Request) *http.Response
+
 // setup describes a client and the Azure that it talks to. Every host name is
 // answered in the process, so nothing is dialled.
 type setup struct {
@@ -42,8 +45,7 @@ type setup struct {
 	file   keys
 	env    variables
 	dryRun bool
-	// wire sees each request first. It returns nil to leave it to the simulator.
-	wire func(*world, *http.Request) *http.Response
+	wire   tap
 }
 
 type world struct {
@@ -53,7 +55,7 @@ type world struct {
 	cfg     *config.Config
 	azure   *arm.Subscription
 	metrics *metrics.Metrics
-	wire    func(*world, *http.Request) *http.Response
+	wire    tap
 }
 
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -158,8 +160,8 @@ func reply(status int, body string, header ...string) *http.Response {
 	return resp
 }
 
-// answer is a wire that gives one reply to every request whose path holds part.
-func answer(part string, status int, body string, header ...string) func(*world, *http.Request) *http.Response {
+// answer gives one reply to every request whose path holds part.
+func answer(part string, status int, body string, header ...string) tap {
 	return func(_ *world, r *http.Request) *http.Response {
 		if strings.Contains(r.URL.Path, part) {
 			return reply(status, body, header...)
