@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/azscaler/azscaler/internal/userfile"
@@ -26,17 +27,35 @@ const (
 	environmentVar = "AZURE_ENVIRONMENT_FILEPATH"
 )
 
+type knownCloud struct {
+	endpoint, login string
+	names           []string
+}
+
+var knownClouds = []knownCloud{
+	{publicEndpoint, "https://login.microsoftonline.com/", []string{"", "azurecloud", "azurepubliccloud"}},
+	{"https://management.usgovcloudapi.net/", "https://login.microsoftonline.us/", []string{"azureusgovernment", "azureusgovernmentcloud"}},
+	{"https://management.chinacloudapi.cn/", "https://login.chinacloudapi.cn/", []string{"azurechinacloud"}},
+}
+
+func sameEndpoint(a, b string) bool {
+	return strings.EqualFold(strings.TrimSuffix(a, "/"), strings.TrimSuffix(b, "/"))
+}
+
 func (l *loader) resolveCloud() {
 	c := Cloud{Name: l.cloudName}
 	override := cmp.Or(l.proxy, l.endpoint)
-	switch strings.ToLower(c.Name) {
-	case "", "azurecloud", "azurepubliccloud":
-		c.Endpoint, c.Login = publicEndpoint, "https://login.microsoftonline.com/"
-	case "azureusgovernment", "azureusgovernmentcloud":
-		c.Endpoint, c.Login = "https://management.usgovcloudapi.net/", "https://login.microsoftonline.us/"
-	case "azurechinacloud":
-		c.Endpoint, c.Login = "https://management.chinacloudapi.cn/", "https://login.chinacloudapi.cn/"
-	case "azurestackcloud":
+	known := slices.IndexFunc(knownClouds, func(k knownCloud) bool { return slices.Contains(k.names, strings.ToLower(c.Name)) })
+	// A sovereign endpoint must never be paired with another cloud's login host.
+	if i := slices.IndexFunc(knownClouds, func(k knownCloud) bool { return sameEndpoint(k.endpoint, override) }); i >= 0 && known >= 0 && i != known {
+		if known = i; c.Name != "" {
+			l.fault("cloud", "is %s, but the endpoint %s belongs to another cloud", c.Name, override)
+		}
+	}
+	switch {
+	case known >= 0:
+		c.Endpoint, c.Login = knownClouds[known].endpoint, knownClouds[known].login
+	case strings.EqualFold(c.Name, "AzureStackCloud"):
 		c.Custom = true
 		if path := l.variable(environmentVar); path != "" {
 			l.readEnvironment(path, &c)
@@ -47,7 +66,7 @@ func (l *loader) resolveCloud() {
 		l.fault("cloud", "%q is not one of AzurePublicCloud, AzureUSGovernmentCloud, AzureChinaCloud, AzureStackCloud", c.Name)
 	}
 	c.Audience = cmp.Or(c.Audience, c.Endpoint, override)
-	if override != "" && !strings.EqualFold(strings.TrimSuffix(override, "/"), strings.TrimSuffix(c.Endpoint, "/")) {
+	if override != "" && !sameEndpoint(override, c.Endpoint) {
 		c.AskLogin = !c.Custom || c.Login == ""
 		c.Endpoint, c.Custom = override, true
 	}

@@ -25,9 +25,11 @@ type Spec struct {
 	Size string
 }
 
-// ParseSpecs reads --nodes flags of the form MIN:MAX:NAME.
+// ParseSpecs reads --nodes flags of the form MIN:MAX:NAME. A NAME that is
+// repeated, in any letter case, replaces the earlier one.
 func ParseSpecs(flags []string) ([]Spec, error) {
 	var specs []Spec
+	places := map[string]int{}
 	var faults []error
 	for _, flag := range flags {
 		spec, err := parseSpec(strings.TrimSpace(flag))
@@ -35,7 +37,12 @@ func ParseSpecs(flags []string) ([]Spec, error) {
 			faults = append(faults, fmt.Errorf("--nodes %q: %w", flag, err))
 			continue
 		}
-		specs = append(specs, spec)
+		key := strings.ToLower(fmt.Sprint(spec.Scope, "/", spec.Name, "/", spec.Size))
+		if i, repeated := places[key]; repeated {
+			specs[i] = spec
+			continue
+		}
+		places[key], specs = len(specs), append(specs, spec)
 	}
 	return specs, errors.Join(faults...)
 }
@@ -54,8 +61,9 @@ func parseSpec(flag string) (s Spec, err error) {
 	if s.Max < s.Min {
 		return s, errors.New("MAX is below MIN")
 	}
-	if strings.HasPrefix(parts[2], "/") {
-		id, err := resourceid.Parse(parts[2])
+	name := strings.TrimSpace(parts[2])
+	if strings.HasPrefix(name, "/") {
+		id, err := resourceid.Parse(name)
 		if err != nil || !id.Is(resourceid.ScaleSet) {
 			return s, errors.New("a NAME that starts with / must be the full resource ID of a scale set")
 		}
@@ -63,7 +71,7 @@ func parseSpec(flag string) (s Spec, err error) {
 		return s, nil
 	}
 	var sized bool
-	s.Name, s.Size, sized = strings.Cut(parts[2], "/")
+	s.Name, s.Size, sized = strings.Cut(name, "/")
 	if !resourceid.ValidName(s.Name) || (sized && !resourceid.ValidName(s.Size)) {
 		return s, errors.New("NAME must be a scale set, a pool, POOL/SIZE or a scale set's resource ID")
 	}
@@ -106,7 +114,7 @@ func ParseDiscovery(flags []string) (*Discovery, error) {
 func (d *Discovery) add(flag string) error {
 	list, ok := strings.CutPrefix(flag, "label:")
 	if !ok || strings.Contains(list, ":") {
-		return errors.New("want label:TAG=VALUE,...")
+		return errors.New("want label:TAG=VALUE, with further pairs after commas")
 	}
 	before := len(d.pairs)
 	for pair := range strings.SplitSeq(list, ",") {
