@@ -109,6 +109,9 @@ func (g *Group) nextGrowth() time.Time {
 
 // grow sends one request for machines, directly after a fresh reading.
 func (g *Group) grow(ctx context.Context) {
+	if g.failFromMemory() {
+		return
+	}
 	err := g.read(ctx, true)
 	if err == nil {
 		g.forgetNodes(ctx)
@@ -156,6 +159,17 @@ func (g *Group) grow(ctx context.Context) {
 	}
 }
 
+// failFromMemory repeats Azure's last refusal, unasked, while the budget for refusals is spent.
+func (g *Group) failFromMemory() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	spent := g.lastRefusal != nil && g.demand.refusal == nil && g.refusals.Tokens() < 1
+	if spent {
+		g.failDemand(g.lastRefusal)
+	}
+	return spent
+}
+
 // place turns as much demand as is worth asking for into an order.
 func (g *Group) place() (*order, Growth) {
 	d := &g.demand
@@ -196,10 +210,6 @@ func (g *Group) place() (*order, Growth) {
 	}
 	if d.refusal != nil && (ask <= 0 || !g.refusals.Allow()) {
 		g.failDemand(d.refusal)
-		return nil, Growth{}
-	}
-	if g.lastRefusal != nil && d.refusal == nil && g.refusals.Tokens() < 1 {
-		g.failDemand(g.lastRefusal)
 		return nil, Growth{}
 	}
 

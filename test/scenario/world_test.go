@@ -32,6 +32,7 @@ import (
 const (
 	scanInterval = 10 * time.Second
 	home         = "/subscriptions/" + azuresim.Subscription + "/resourceGroups/" + azuresim.ResourceGroup
+	poolFileHead = "apiVersion: azscaler/v1\npools:\n"
 	templateTag  = "k8s.io_cluster-autoscaler_node-template_"
 )
 
@@ -107,11 +108,11 @@ func (l *logBuffer) String() string {
 func simulate(t *testing.T, s setup, test func(*world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, options: s.Options, joined: map[string]bool{}, named: map[string]bool{}}
+		w := &world{t: t, joined: map[string]bool{}, named: map[string]bool{}}
 		var err error
 		w.sim, err = azuresim.New(s.Scenario)
 		w.check(err)
-		w.configure(s)
+		w.options = s.options(t, w.sim)
 		w.start()
 		defer func() {
 			w.kill()
@@ -123,23 +124,29 @@ func simulate(t *testing.T, s setup, test func(*world)) {
 	})
 }
 
-func (w *world) configure(s setup) {
-	dir := w.t.TempDir()
+// options writes the files that point a provider at the simulator.
+func (s setup) options(t testing.TB, sim *azuresim.Sim) azure.Options {
+	dir, options := t.TempDir(), s.Options
 	write := func(name string, data []byte) string {
-		w.check(os.WriteFile(filepath.Join(dir, name), data, 0o600))
+		if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+			t.Fatal(err)
+		}
 		return filepath.Join(dir, name)
 	}
-	config := w.sim.CloudConfig()
+	config := sim.CloudConfig()
 	maps.Copy(config, s.config)
 	data, err := json.Marshal(config)
-	w.check(err)
-	w.options.CloudConfig = write("azure.json", data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	options.CloudConfig = write("azure.json", data)
 	environment := write("env.json", []byte(`{"resourceManagerEndpoint": "https://127.0.0.1/", "activeDirectoryEndpoint": "https://127.0.0.1/"}`))
-	w.options.Getenv = func(name string) string { return map[string]string{"AZURE_ENVIRONMENT_FILEPATH": environment}[name] }
+	options.Getenv = func(name string) string { return map[string]string{"AZURE_ENVIRONMENT_FILEPATH": environment}[name] }
 	if s.pools != "" {
 		write("bootstrap.sh", []byte("#!/bin/sh\njoin --token "+bootstrapSecret+"\n"))
-		w.options.PoolsFile = write("pools.yaml", []byte("apiVersion: azscaler/v1\npools:\n"+s.pools))
+		options.PoolsFile = write("pools.yaml", []byte(poolFileHead+s.pools))
 	}
+	return options
 }
 
 func (w *world) start() {
@@ -254,11 +261,7 @@ func (w *world) grow(id string, n int) {
 
 // tryRemove names the machines in one call.
 func (w *world) tryRemove(g cloudprovider.NodeGroup, machines ...azuresim.Machine) error {
-	var nodes []*corev1.Node
-	for _, m := range machines {
-		nodes = append(nodes, nodeOf(m))
-	}
-	err := g.DeleteNodes(w.t.Context(), nodes)
+	err := g.DeleteNodes(w.t.Context(), nodes(machines...))
 	for _, m := range machines {
 		w.named[m.VMID] = w.named[m.VMID] || err == nil
 	}
@@ -394,4 +397,11 @@ func (w *world) wantError(err, want error) {
 	if !errors.Is(err, want) {
 		w.t.Errorf("got error %v, want %v", err, want)
 	}
+}
+
+func nodes(machines ...azuresim.Machine) (all []*corev1.Node) {
+	for _, m := range machines {
+		all = append(all, nodeOf(m))
+	}
+	return all
 }

@@ -1,0 +1,75 @@
+package scenario
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/azscaler/azscaler/internal/azuresim"
+)
+
+func (w *world) names(group string) string {
+	var names []string
+	for _, m := range w.machines(group) {
+		names = append(names, m.Name[strings.LastIndex(m.Name, "-")+1:])
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
+func TestOverlappingIncreasesNeverReuseAnIndex(t *testing.T) {
+	s := standardPool(azuresim.Pool{Count: 5})
+	s.Nodes, s.VMs = append(s.Nodes, "0:5:other"), []azuresim.VM{{Name: "debug1", Tags: map[string]string{"poolName": "workers"}}}
+	bothWays(t, s, func(w *world) {
+		w.remove("workers", slices.DeleteFunc(w.machines("workers"), func(m azuresim.Machine) bool {
+			return !strings.HasSuffix(m.Name, "-2") && !strings.HasSuffix(m.Name, "-3")
+		})...)
+		w.settles("workers", 4)
+		w.grow("workers", 2)
+		time.Sleep(time.Second)
+		w.grow("workers", 1)
+		time.Sleep(time.Second)
+		w.restart()
+		w.grow("workers", 1)
+		w.grow("other", 1)
+		w.settles("workers", 8)
+		w.settles("other", 2)
+		equal(w, "the indexes", w.names("workers"), "0 1 4 5 6 7 8 debug1")
+		for _, c := range w.calls("PutDeployment") {
+			equal(w, "a deployment holds the load balancer", strings.Contains(c.Body, `"type":"Microsoft.Network/loadBalancers"`), false)
+		}
+	})
+}
+
+func TestOldDeploymentsArePrunedButNeverTheOriginal(t *testing.T) {
+	s := standardPool(azuresim.Pool{})
+	s.Clusters[0].Deployment, s.config = "cluster-autoscaler-1", map[string]any{"maxDeploymentsCount": 2}
+	simulate(t, s, func(w *world) {
+		for n := 1; n <= 5; n++ {
+			w.grow("workers", 1)
+			w.settles("workers", n)
+		}
+		w.run(2 * time.Minute)
+		var want, got []string
+		for _, c := range w.calls("PutDeployment")[:3] {
+			want = append(want, path.Base(c.Path))
+		}
+		for _, c := range w.calls("DeleteDeployment") {
+			got = append(got, path.Base(c.Path))
+		}
+		slices.Sort(got)
+		equal(w, "the deleted deployments", strings.Join(got, " "), strings.Join(want, " "))
+	})
+}
+
+func TestTwoClustersShareAPoolName(t *testing.T) {
+	s := standardPool(azuresim.Pool{Count: 1})
+	s.Clusters = append(s.Clusters, azuresim.Cluster{Deployment: "second", Suffix: "87654321", Pools: []azuresim.Pool{{Name: "workers", Count: 2}}})
+	simulate(t, s, func(w *world) {
+		g := w.group("workers")
+		equal(w, "the target", g.TargetSize(), 1)
+		equal(w, "deleting the other cluster's VM is refused", w.tryRemove(g, w.machines("workers")[2]) != nil, true)
+	})
+}
