@@ -1,4 +1,4 @@
-# Included by the Makefile, which defines GO, VERSION and LDFLAGS.
+# Included by the Makefile, which defines GO, VERSION and LDFLAGS, and exports AZSCALER.
 
 DIST ?= dist
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/arm64
@@ -50,4 +50,5 @@ manifests: ## Render examples/manifests from the chart
 	done
 
 test-chart: build ## Test the chart, alerts and Azure roles; needs helm, promtool, etcd and kube-apiserver
-	AZSCALER=$(CURDIR)/bin/azscaler $(GO) test -count=1 -parallel=8 -timeout=20m -tags chart ./test/chart
+	$(GO) mod download # one test installs from the module cache alone
+	$(GO) test -count=1 -parallel=8 -timeout=20m -tags chart ./test/chart

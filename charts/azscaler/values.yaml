@@ -8,6 +8,7 @@ azscaler:
   extraArgs: []
   # Lets azscaler annotate and delete Nodes, for deallocate mode and instance protection.
   kubernetesAccess: false
+  # docs/install.md has the measurements behind both containers' requests.
   resources:
     requests: {cpu: 50m, memory: 128Mi}
   # Laid over containerSecurityContext, for this container alone.

@@ -16,7 +16,7 @@ metadata:
     helm.sh/chart: azscaler-0.0.0
 spec:
   maxUnavailable: 1
-  # Replicas that cannot reach Azure must not hold up a drain.
+  # A replica that never became ready must not hold up a drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

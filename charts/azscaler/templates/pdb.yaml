@@ -8,7 +8,7 @@ spec:
   {{- else }}
   minAvailable: {{ toJson .minAvailable }}
   {{- end }}
-  # Replicas that cannot reach Azure must not hold up a drain.
+  # A replica that never became ready must not hold up a drain.
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {{- .selector | default (include "azscaler.selector" $ | fromYaml) | toYaml | nindent 6 }}
