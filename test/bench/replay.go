@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"time"
 
 	"google.golang.org/grpc"
@@ -44,6 +45,16 @@ func (b *bench) replayLoops(ctx context.Context) (err error) {
 		defer func() { _ = conn.Close() }()
 		clients[p] = protos.NewCloudProviderClient(conn)
 	}
+	// A large fleet is read slowly, to spare Azure's throttling buckets.
+	err = cluster.Poll(ctx, 3*patience, func() bool {
+		_, refreshErr := clients[azscaler].Refresh(ctx, &protos.Empty{})
+		list, listErr := clients[azscaler].NodeGroups(ctx, &protos.Empty{})
+		return refreshErr == nil && listErr == nil && len(list.GetGroups()) == b.sets
+	})
+	if err != nil {
+		return fmt.Errorf("azscaler did not list every set: %w\n%s", err, w.server.Tail(10))
+	}
+	log.Print("azscaler has read every set")
 	machines := w.azure.Machines()
 	for loop := range 1 + b.loops {
 		for _, p := range servers {

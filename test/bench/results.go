@@ -141,8 +141,11 @@ func (r *results) table() string {
 func blank(row []string) bool { return strings.Join(row[1:], "") == "" }
 
 func markdown(head []string, rows [][]string) string {
+	if rows = slices.DeleteFunc(rows, blank); len(rows) == 0 {
+		return ""
+	}
 	text := "| " + strings.Join(head, " | ") + " |\n" + strings.Repeat("|---", len(head)) + "|\n"
-	for _, row := range slices.DeleteFunc(rows, blank) {
+	for _, row := range rows {
 		text += "| " + strings.Join(row, " | ") + " |\n"
 	}
 	return text
