@@ -122,10 +122,14 @@ func TestLatencyHonoursTheContext(t *testing.T) {
 	simulate(t, azuresim.Scenario{Latency: azuresim.Duration(time.Minute)}, func(w *world) {
 		ctx, cancel := context.WithTimeout(w.t.Context(), time.Second)
 		defer cancel()
-		req, err := http.NewRequestWithContext(ctx, "GET", "https://arm.test"+group, nil)
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://arm.test"+group, nil)
 		check(w.t, err)
 		start := time.Now()
-		if _, err := w.RoundTrip(req); !errors.Is(err, context.DeadlineExceeded) {
+		reply, err := w.RoundTrip(req)
+		if err == nil {
+			err = reply.Body.Close()
+		}
+		if !errors.Is(err, context.DeadlineExceeded) {
 			w.t.Errorf("error = %v, want the deadline's", err)
 		}
 		equal(w.t, "time taken", time.Since(start), time.Second)

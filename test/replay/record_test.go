@@ -53,12 +53,12 @@ func (r *recorder) forward(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
-	// To keep the file small, an exchange is left out if it has been seen since the last change. Labels come in any order,
-	// hence the sorting.
+	// To keep the file small, an exchange is left out if it has been seen since the last change.
 	if method == "NodeGroupIncreaseSize" || method == "NodeGroupDeleteNodes" {
 		clear(r.seen)
 	}
-	key := fmt.Sprint(method, slices.Sorted(slices.Values(request)), reply)
+	// Labels come in any order, hence the sorting.
+	key := fmt.Sprintf("%s %x %x", method, slices.Sorted(slices.Values(request)), reply)
 	if !r.seen[key] || method == "Refresh" {
 		r.seen[key] = true
 		r.text = fmt.Appendf(r.text, "%d %s %q\n", at, method, base64.StdEncoding.EncodeToString(request))
