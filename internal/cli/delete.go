@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -94,7 +95,7 @@ func (a *app) showTree(r azure.Resource, branch, indent string) int {
 // shortID is RESOURCEGROUP/NAME for a resource, and a blob's URL as it is.
 func shortID(text string) string {
 	if id, err := resourceid.Parse(text); err == nil {
-		return path.Join(id.ResourceGroup, id.Name, id.ChildName)
+		return path.Join(strings.ToLower(id.ResourceGroup), id.Name, id.ChildName)
 	}
 	return text
 }

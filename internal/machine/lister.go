@@ -88,7 +88,7 @@ func (l *Lister) all(ctx context.Context, fresh bool) ([]VM, error) {
 	}
 	started := time.Now()
 	var vms []VM
-	for raw, err := range EachVM(ctx, l.Azure, l.Scope.ResourceGroup, nil) {
+	for raw, err := range EachVM(ctx, l.Azure, l.Scope.ResourceGroup) {
 		if err != nil {
 			return nil, err
 		}
@@ -116,8 +116,8 @@ func Describe(raw *armcompute.VirtualMachine) (VM, bool) {
 }
 
 // EachVM yields the VMs of a resource group.
-func EachVM(ctx context.Context, azure *arm.Subscription, resourceGroup string, options *armcompute.VirtualMachinesClientListOptions) iter.Seq2[*armcompute.VirtualMachine, error] {
-	return arm.Each(ctx, azure.VMs.NewListPager(resourceGroup, options),
+func EachVM(ctx context.Context, azure *arm.Subscription, resourceGroup string) iter.Seq2[*armcompute.VirtualMachine, error] {
+	return arm.Each(ctx, azure.VMs.NewListPager(resourceGroup, nil),
 		func(p armcompute.VirtualMachinesClientListResponse) []*armcompute.VirtualMachine { return p.Value })
 }
 

@@ -30,6 +30,8 @@ func (r *Roster) declare() error {
 		switch {
 		case spec.Size != "":
 			faults = append(faults, r.declareAKS(spec))
+		case spec.Scope == nil && r.Standard != nil && strings.EqualFold(spec.Name, "master"):
+			faults = append(faults, errors.New("--nodes master: the control plane is not a node group"))
 		case spec.Scope == nil && r.Standard != nil:
 			pool := r.Standard.Pool(spec.Name)
 			r.addPlain(spec.Name, spec, &Entry{Kind: AvailabilitySet, Standard: pool}, pool)

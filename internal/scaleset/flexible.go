@@ -2,6 +2,9 @@ package scaleset
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -9,12 +12,13 @@ import (
 
 	"github.com/azscaler/azscaler/internal/arm"
 	"github.com/azscaler/azscaler/internal/machine"
+	"github.com/azscaler/azscaler/internal/resourceid"
 )
 
 // flexibleInstances joins up to three lists, because no one list of a Flexible
 // set is promised to have the power states, the models and the protection.
 func (s *Set) flexibleInstances(ctx context.Context) ([]machine.Machine, error) {
-	machines, err := s.listVMs(ctx, new(armcompute.ExpandTypeForListVMsInstanceView))
+	machines, err := s.listVMs(ctx, true)
 	if err != nil || len(machines) == 0 {
 		return nil, err
 	}
@@ -23,7 +27,7 @@ func (s *Set) flexibleInstances(ctx context.Context) ([]machine.Machine, error) 
 		for _, m := range machines {
 			views[m.ID.Key()] = m
 		}
-		if machines, err = s.listVMs(ctx, nil); err != nil {
+		if machines, err = s.listVMs(ctx, false); err != nil {
 			return nil, err
 		}
 		for i, m := range machines {
@@ -39,20 +43,39 @@ func (s *Set) flexibleInstances(ctx context.Context) ([]machine.Machine, error) 
 		protected[strings.ToLower(arm.Value(vm.Name))] = machine.Protected(vm)
 	}
 	for i, m := range machines {
-		machines[i].Protected = protected[strings.ToLower(m.Name)]
+		machines[i].Protected = m.Protected || protected[strings.ToLower(m.Name)]
 	}
 	return machines, nil
 }
 
-func (s *Set) listVMs(ctx context.Context, expand *armcompute.ExpandTypeForListVMs) (machines []machine.Machine, err error) {
-	options := &armcompute.VirtualMachinesClientListOptions{Expand: expand, Filter: new("'virtualMachineScaleSet/id' eq '" + s.id.String() + "'")}
-	for vm, err := range machine.EachVM(ctx, s.azure, s.id.ResourceGroup, options) {
-		if err != nil {
-			return nil, err
+// flexibleVM adds the protection policy, which the SDK's VM has no field for.
+type flexibleVM struct {
+	armcompute.VirtualMachine
+	protected bool
+}
+
+func (vm *flexibleVM) UnmarshalJSON(data []byte) error {
+	var more struct {
+		Properties struct {
+			ProtectionPolicy struct{ ProtectFromScaleIn, ProtectFromScaleSetActions bool }
 		}
-		if m, ok := machine.FromVM(vm); ok {
+	}
+	err := errors.Join(json.Unmarshal(data, &more), json.Unmarshal(data, &vm.VirtualMachine))
+	vm.protected = more.Properties.ProtectionPolicy.ProtectFromScaleIn || more.Properties.ProtectionPolicy.ProtectFromScaleSetActions
+	return err
+}
+
+func (s *Set) listVMs(ctx context.Context, expand bool) (machines []machine.Machine, err error) {
+	query := url.Values{"api-version": {"2025-04-01"}, "$filter": {"'virtualMachineScaleSet/id' eq '" + s.id.String() + "'"}}
+	if expand {
+		query.Set("$expand", "instanceView")
+	}
+	vms, err := arm.List[flexibleVM](ctx, s.azure, s.id.Scope.String()+"/providers/"+resourceid.VM, query)
+	for _, vm := range vms {
+		if m, ok := machine.FromVM(&vm.VirtualMachine); ok {
+			m.Protected = vm.protected
 			machines = append(machines, m)
 		}
 	}
-	return machines, nil
+	return machines, err
 }

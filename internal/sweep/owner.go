@@ -117,7 +117,7 @@ func ownerOf(ctx context.Context, l roster.Listing) (owner, error) {
 }
 
 func (f *finder) readVMs(ctx context.Context) error {
-	for raw, err := range machine.EachVM(ctx, f.Home, f.scope.ResourceGroup, nil) {
+	for raw, err := range machine.EachVM(ctx, f.Home, f.scope.ResourceGroup) {
 		if err != nil {
 			return fmt.Errorf("listing the VMs of %s: %w", f.scope.ResourceGroup, err)
 		}

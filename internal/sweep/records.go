@@ -11,7 +11,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v12"
 
 	"github.com/azscaler/azscaler/internal/arm"
-	"github.com/azscaler/azscaler/internal/teardown"
 )
 
 var errChanged = errors.New("it has changed since it was listed")
@@ -69,7 +68,7 @@ func (f *finder) listRoutes(ctx context.Context) ([]armnetwork.Route, error) {
 
 // findRoutes adds the pod routes of nodes that are gone. The cloud controller
 // names each after its node, with "____" and the range added under dual stack.
-func (f *finder) findRoutes(routes []armnetwork.Route, parts []teardown.Resource) {
+func (f *finder) findRoutes(routes []armnetwork.Route) {
 	for _, route := range routes {
 		name, properties := arm.Value(route.Name), arm.Value(route.Properties)
 		host, _, _ := strings.Cut(strings.ToLower(name), "____")
@@ -90,11 +89,6 @@ func (f *finder) findRoutes(routes []armnetwork.Route, parts []teardown.Resource
 				}
 				return arm.Begun(f.Home.Routes.BeginDelete(ctx, f.routeGroup(), f.Config.RouteTable, name, nil))(ctx)
 			},
-		}
-		for _, nic := range parts {
-			if nic.AttachedTo != "" && nic.PrivateIP != "" && nic.PrivateIP == arm.Value(properties.NextHopIPAddress) {
-				l.Blocker = "its next hop is the address of " + nic.ID.Name + ", which is in use"
-			}
 		}
 		f.add(l)
 	}

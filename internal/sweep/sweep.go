@@ -79,7 +79,7 @@ func Find(ctx context.Context, r *roster.Roster) ([]*Leftover, error) {
 		}
 	}
 	f.findParts(parts)
-	f.findRoutes(routes, parts)
+	f.findRoutes(routes)
 
 	// Without the right to read locks, Azure's refusal names them instead.
 	locks, err := lock.List(ctx, r.Home, f.scope)

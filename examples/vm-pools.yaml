@@ -1,0 +1,44 @@
+# yaml-language-server: $schema=vm-pools.schema.json
+#
+# Two pools of plain VMs. docs/pools.md describes every key. Replace the SSH key,
+# the network and the bootstrap data with your own.
+apiVersion: azscaler/v1
+pools:
+  - name: workers
+    cluster: prod
+    min: 0
+    max: 30
+    image: {publisher: Canonical, offer: ubuntu-24_04-lts, sku: server}
+    # Tried in this order, in the zone with the fewest machines.
+    sizes: [Standard_D4s_v5, Standard_D8s_v5]
+    zones: [1, 2, 3]
+    subnet: prod-network/nodes
+    osDisk: {sizeGiB: 128, type: Premium_LRS}
+    admin:
+      sshPublicKey: ssh-ed25519 REPLACE-WITH-YOUR-PUBLIC-KEY
+    bootstrap: {file: cloud-init.yaml}
+    labels:
+      example.com/tier: general
+    tags:
+      cost-centre: platform
+    # `azscaler pool apply` creates it.
+    loadBalancer:
+      subnet: prod-network/nodes
+      port: 443
+      backendPort: 30443
+
+  - name: batch
+    cluster: prod
+    max: 100
+    image: {publisher: Canonical, offer: ubuntu-24_04-lts, sku: server}
+    sizes: [Standard_D8s_v5, Standard_E16s_v3]
+    zones: [1, 2, 3]
+    spot: {}
+    subnet: prod-network/nodes
+    admin:
+      sshPublicKey: ssh-ed25519 REPLACE-WITH-YOUR-PUBLIC-KEY
+    bootstrap: {file: cloud-init.yaml}
+    labels:
+      example.com/tier: batch
+    taints:
+      - example.com/spot=true:NoSchedule
