@@ -2,6 +2,8 @@ GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS = -X github.com/azscaler/azscaler/internal/version.release=$(VERSION)
 HISTORIES ?= 10000
+# A history takes ten times as long under the race detector.
+RACE_HISTORIES ?= 300
 export AZSCALER ?= $(CURDIR)/bin/azscaler
 
 .PHONY: help build test lint demo e2e soak bench
@@ -29,7 +31,8 @@ e2e: build ## Test with the stock autoscaler that CLUSTER_AUTOSCALER names
 	$(GO) test -tags e2e -count 1 -p 1 -timeout 60m ./test/e2e ./test/chart
 
 soak: ## Run the fault test over 10,000 histories
-	$(GO) test $(RACE) -count 1 -timeout 0 -run TestRandomHistories -v ./test/scenario -histories $(HISTORIES)
+	GOGC=400 $(GO) test -count 1 -timeout 0 -run 'TestRandomHistories|TestTenTimes' ./test/scenario -histories $(HISTORIES) -large
+	$(GO) test -race -count 1 -timeout 0 -run TestRandomHistories ./test/scenario -histories $(RACE_HISTORIES)
 
 bench: build ## Measure azscaler; with CLUSTER_AUTOSCALER, against the built-in provider
 	$(GO) run ./test/bench $(BENCHFLAGS)

@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/textlogger"
 
 	"github.com/azscaler/azscaler/cloudprovider"
 	"github.com/azscaler/azscaler/cloudprovider/azure"
@@ -99,7 +97,7 @@ func (a *app) bind(c *cobra.Command, do action) *cobra.Command {
 	a.addAzureFlags(c)
 	a.addFormat(c)
 	c.RunE = func(c *cobra.Command, args []string) error {
-		ctx := a.withLog(c.Context())
+		ctx := a.withWarnings(c.Context())
 		provider, err := azure.New(ctx, a.options)
 		if err != nil {
 			return err
@@ -110,10 +108,6 @@ func (a *app) bind(c *cobra.Command, do action) *cobra.Command {
 		return err
 	}
 	return c
-}
-
-func (a *app) withLog(ctx context.Context) context.Context {
-	return klog.NewContext(ctx, textlogger.NewLogger(textlogger.NewConfig(textlogger.Verbosity(a.verbosity), textlogger.Output(a.err))))
 }
 
 // needGroups is a PreRunE.

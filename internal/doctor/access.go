@@ -55,6 +55,7 @@ func needs(l roster.Listing) (actions []string) {
 	}
 	add(resourceid.NIC, "read", "delete")
 	add(resourceid.Disk, "read", "delete")
+	add(resourceid.PublicIP, "read")
 	add("Microsoft.Resources/tags", "write")
 	if l.Set == nil {
 		add(resourceid.VM, "write", "delete")

@@ -101,7 +101,7 @@ func (r *Roster) poll(ctx context.Context, s *scope, since time.Time) {
 	problems := r.review(s, models)
 	for _, p := range problems {
 		if !slices.ContainsFunc(s.problems, func(old Problem) bool { return old.Error() == p.Error() }) {
-			klog.FromContext(ctx).Error(p.Err, "Not managed", "what", p.Subject)
+			klog.FromContext(ctx).Error(p, "Not managed")
 		}
 	}
 	s.problems = problems

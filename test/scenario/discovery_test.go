@@ -61,7 +61,7 @@ func TestAMissingSetStopsNoOther(t *testing.T) {
 		w.grow("a", 1)
 		w.settles("a", 2)
 		equal(w, "messages naming typo", w.logged("scale set typo"), 1)
-		equal(w, "messages naming b", w.logged(`scale set b"`), 1)
+		equal(w, "messages naming b", w.logged("scale set b:"), 1)
 
 		w.check(w.sim.AddScaleSet(azuresim.ScaleSet{Name: "typo"}))
 		w.check(w.sim.AddScaleSet(azuresim.ScaleSet{Name: "b", Capacity: 2}))

@@ -5,8 +5,10 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -20,7 +22,7 @@ var (
 	firstSeed = flag.Int("seed", 0, "the seed of the first history")
 )
 
-const historyMin, historyMax, historySteps = 1, 6, 14
+const historyMin, historyMax, historySteps = 1, 8, 14
 
 // TestRandomHistories interleaves autoscaler calls with everything that can go
 // wrong. The seed fixes the kind, the switches and the steps; the order in
@@ -86,7 +88,7 @@ func pick[T any](h *history, from ...T) (chosen T, ok bool) {
 }
 
 func (h *history) step() {
-	steps := []func(){h.scaleUp, h.scaleUp, h.scaleDown, h.scaleDown, h.withdraw, h.clearFailures, h.spoilCalls, h.spoilCalls, h.changeOutside, h.changeOutside, func() {
+	steps := []func(){h.scaleUp, h.scaleUp, h.scaleUpInARace, h.scaleDown, h.scaleDown, h.withdraw, h.clearFailures, h.spoilCalls, h.spoilCalls, h.changeOutside, h.changeOutside, func() {
 		h.tell("restart")
 		h.restart()
 	}}
@@ -133,6 +135,28 @@ func (h *history) scaleUp() {
 	if (err == nil) != (before+delta <= historyMax) || (err == nil && g.TargetSize() != before+delta) {
 		h.t.Errorf("increasing %d by %d gave %d and error %v", before, delta, g.TargetSize(), err)
 	}
+}
+
+// scaleUpInARace has someone else grow a set just before the call, or just before the write.
+func (h *history) scaleUpInARace() {
+	var once sync.Once
+	grow := func() {
+		// A refusal, or a group that is no set, leaves an ordinary scale-up.
+		once.Do(func() { _ = h.sim.Resize("workers", h.sim.Capacity("workers")+3) })
+	}
+	if h.IntN(2) == 0 {
+		h.tell("an outside resize by 3")
+		grow()
+	} else {
+		h.tell("an outside resize by 3 will come before the next write")
+		h.wire.before.Store(new(func(r *http.Request) error {
+			if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/workers") {
+				grow()
+			}
+			return nil
+		}))
+	}
+	h.scaleUp()
 }
 
 func (h *history) scaleDown() {
@@ -185,7 +209,7 @@ func (h *history) spoilCalls() {
 func (h *history) changeOutside() {
 	vm, exists := pick(h, h.running("workers")...)
 	isSet, n := h.sim.Capacity("workers") >= 0, h.IntN(3)
-	switch h.IntN(8) {
+	switch h.IntN(9) {
 	case 0, 1:
 		// What someone else's scale-in leaves of a Flexible set is for sweep to find.
 		if capacity := max(0, h.sim.Capacity("workers")+[]int{-1, 1, 3}[n]); isSet && (n > 0 || !h.flexible) {
@@ -210,7 +234,7 @@ func (h *history) changeOutside() {
 		h.tell("quota of %d cores", 4+4*n)
 		h.sim.SetQuota("cores", 4+4*n)
 		h.sim.SetQuota("lowPriorityCores", 4+4*n)
-	case 7:
+	case 7, 8:
 		if exists && h.joined[vm.VMID] {
 			h.tell("an update of %s fails", vm.Name)
 			h.check(h.sim.SetState(vm.ID, "Failed", "VMExtensionProvisioningError", "running"))
