@@ -30,7 +30,7 @@ var (
 	removalTime      = &figure{"Time to remove them, s", "from the autoscaler's start until Azure has deleted the last VM"}
 	turnVMsLeft      = &figure{title: "Turn after a stock-out that leaves failed VMs, s"}
 	turnNoVM         = &figure{title: "Turn after a stock-out that leaves no VM, s"}
-	turnQuota        = &figure{title: "Turn after a quota refusal, s"}
+	turnQuota        = &figure{"Turn after a quota refusal, s", "every provider turns in the autoscaler's next loop, which comes at once or 10 s later"}
 	throttled        = &figure{title: "Throttled calls in the whole run"}
 
 	figures = []*figure{
