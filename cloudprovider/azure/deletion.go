@@ -80,7 +80,7 @@ func (p *Provider) PlanVMDeletion(ctx context.Context, vm string) (*Deletion, er
 	}
 	found, err := azure.VMs.Get(ctx, id.ResourceGroup, id.Name, nil)
 	if arm.Is(err, arm.NotFound) {
-		return nil, fmt.Errorf("VM %q in resource group %s: %w", id.Name, id.ResourceGroup, cloudprovider.ErrNotFound)
+		return nil, fmt.Errorf("VM %q in resource group %s: %w; an instance of a Uniform scale set is deleted through its set", id.Name, id.ResourceGroup, cloudprovider.ErrNotFound)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading VM %q: %w", id.Name, err)
 	}

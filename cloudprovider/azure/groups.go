@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/azscaler/azscaler/cloudprovider"
+	"github.com/azscaler/azscaler/internal/machine"
 	"github.com/azscaler/azscaler/internal/nodetemplate"
 	"github.com/azscaler/azscaler/internal/resourceid"
 	"github.com/azscaler/azscaler/internal/roster"
@@ -40,9 +41,16 @@ func (p *Provider) Groups(ctx context.Context) ([]Group, error) {
 	p.roster.AwaitPrices(ctx)
 	groups := []Group{}
 	for _, l := range p.roster.Managed() {
-		spec, _ := l.Describe()
+		spec, settings := l.Describe()
+		target := l.TargetSize()
+		for _, m := range l.Machines() {
+			// This caller needs no Kubernetes access, and shows what a server that has it would.
+			if settings.Deallocate && l.Set != nil && m.Power == machine.Deallocated && p.HasInstance(&corev1.Node{Spec: corev1.NodeSpec{ProviderID: m.ID.ProviderID()}}) {
+				target--
+			}
+		}
 		groups = append(groups, Group{
-			ID: l.ID(), Kind: l.Kind, Min: l.Min, Max: l.Max, Target: l.TargetSize(), Location: spec.Location, Spot: spec.Spot,
+			ID: l.ID(), Kind: l.Kind, Min: l.Min, Max: l.Max, Target: target, Location: spec.Location, Spot: spec.Spot,
 			Sizes: append([]string{}, spec.Sizes...), Zones: append([]string{}, spec.Zones...), HourlyPrice: p.roster.Hourly(l.Entry),
 		})
 	}

@@ -30,6 +30,13 @@ func (g *nodeGroup) IncreaseSize(_ context.Context, delta int) error {
 	if err := g.checkManaged(); err != nil {
 		return err
 	}
+	total := 0
+	for _, other := range g.provider.published.Load().list {
+		total += other.TargetSize()
+	}
+	if delta > roster.MaxMachines-total {
+		return fmt.Errorf("%w: group %s: %d more than the present %d in all groups would pass the limit of %d machines", cloudprovider.ErrRefused, g.ID(), delta, total, roster.MaxMachines)
+	}
 	return g.listing.IncreaseSize(delta)
 }
 

@@ -40,7 +40,8 @@ type Pool struct {
 	// autoscaled is set, for good, once the pool shows signs of an autoscale profile.
 	autoscaled bool
 	queue      []*request
-	draining   bool
+	// draining is set while the queue has a worker, and sending while that holds requests that AKS has not seen.
+	draining, sending bool
 }
 
 // New sends nothing.
@@ -130,12 +131,18 @@ func countOf(pool armcontainerservice.AgentPool, size string) int {
 			return int(arm.Value(profile.Count))
 		}
 	}
+	count, _ := nodesOf(pool, size)
+	return count
+}
+
+// nodesOf is the number of machines of a size that AKS says it has.
+func nodesOf(pool armcontainerservice.AgentPool, size string) (int, bool) {
 	for _, status := range arm.Values(arm.Value(pool.Properties).VirtualMachineNodesStatus) {
-		if strings.EqualFold(arm.Value(status.Size), size) {
-			return int(arm.Value(status.Count))
+		if strings.EqualFold(arm.Value(status.Size), size) && status.Count != nil {
+			return int(*status.Count), true
 		}
 	}
-	return 0
+	return 0, false
 }
 
 func (p *Pool) members(ctx context.Context, fresh bool) ([]machine.VM, error) {
@@ -167,6 +174,7 @@ func (s *Size) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 	}
 	vms = slices.DeleteFunc(vms, func(vm machine.VM) bool { return !strings.EqualFold(vm.Size, s.name) })
 	snapshot := group.Snapshot{Machines: machine.Machines(vms), Spec: spec, Limit: group.AzureLimit, Busy: busy(pool)}
+	snapshot.Failed = machine.ParseProvisioning(arm.Value(pool.Properties).ProvisioningState) == machine.Failed
 	if snapshot.Busy {
 		snapshot.Coming = max(0, countOf(pool, s.name)-len(vms))
 	}
@@ -202,8 +210,15 @@ func (s *Size) Grow(_ context.Context, growth group.Growth) (arm.Operation, erro
 }
 
 // Remove joins the pool's queue.
-func (s *Size) Remove(_ context.Context, machines []machine.Machine) (arm.Operation, error) {
-	return s.pool.submit(&request{size: s.name, remove: machines}), nil
+func (s *Size) Remove(_ context.Context, removal group.Removal) (arm.Operation, error) {
+	return s.pool.submit(&request{size: s.name, remove: removal}), nil
+}
+
+// Unsent reports whether any size's request is waiting for the pool.
+func (s *Size) Unsent() bool {
+	s.pool.mu.Lock()
+	defer s.pool.mu.Unlock()
+	return len(s.pool.queue) > 0 || s.pool.sending
 }
 
 // Absent reports whether id is a VM of the node resource group that does not exist.

@@ -13,6 +13,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/containerservice/armcontainerservice/v9"
 
 	"github.com/azscaler/azscaler/internal/arm"
+	"github.com/azscaler/azscaler/internal/group"
 	"github.com/azscaler/azscaler/internal/machine"
 )
 
@@ -29,7 +30,7 @@ const (
 type request struct {
 	size   string
 	add    int
-	remove []machine.Machine
+	remove group.Removal
 	// alone keeps it from being merged, after a merged request was refused.
 	alone bool
 	at    time.Time
@@ -67,6 +68,9 @@ func (p *Pool) drain() {
 		var again []*request
 		switch failure := arm.Explain(err); {
 		case failure == nil:
+			p.mu.Lock()
+			p.sending = false
+			p.mu.Unlock()
 			err = op(p.ctx)
 		case failure.Transient() && !failure.Unsure && time.Since(batch[0].at) < patience:
 			again, pause = batch, min(max(busyPause, time.Until(failure.RetryAt)), time.Minute)
@@ -78,7 +82,7 @@ func (p *Pool) drain() {
 			}
 		}
 		p.mu.Lock()
-		p.queue, p.readAt = append(again, p.queue...), time.Time{}
+		p.queue, p.readAt, p.sending = append(again, p.queue...), time.Time{}, false
 		p.mu.Unlock()
 		for _, r := range batch[len(again):] {
 			r.done <- err
@@ -94,6 +98,7 @@ func (p *Pool) take() (batch []*request) {
 		return nil
 	}
 	first := p.queue[0]
+	p.sending = true
 	p.queue = slices.DeleteFunc(p.queue, func(r *request) bool {
 		// An autoscale profile takes one size for each PUT.
 		fits := (r.add > 0) == (first.add > 0) && (r.add == 0 || !p.autoscaled || r.size == first.size)
@@ -124,8 +129,8 @@ func (p *Pool) send(ctx context.Context, batch []*request) (arm.Operation, error
 	}
 	var names []*string
 	for _, r := range batch {
-		for _, m := range r.remove {
-			if slices.ContainsFunc(vms, func(vm machine.VM) bool { return vm.ID.Key() == m.ID.Key() && vm.UID == m.UID }) {
+		for _, m := range r.remove.Machines {
+			if slices.ContainsFunc(vms, func(vm machine.VM) bool { return vm.ID.Key() == m.ID.Key() && vm.UID == m.UID }) && r.remove.Named(m) {
 				names = append(names, &m.Name)
 			}
 		}
@@ -137,9 +142,9 @@ func (p *Pool) send(ctx context.Context, batch []*request) (arm.Operation, error
 		armcontainerservice.AgentPoolDeleteMachinesParameter{MachineNames: names}, nil))
 }
 
-// resize writes every size's count, since AKS takes the whole scale object. No
-// count is lowered, or put below its VMs. The pool is idle, so a count above
-// its VMs is left from a failure, an eviction or a delete, and is used up first.
+// resize writes every size's count, since AKS takes the whole scale object. The
+// pool is idle, so a count above its VMs is left from a failure, an eviction or a
+// delete. It is lowered only to what both the list of VMs and AKS itself show.
 func (p *Pool) resize(ctx context.Context, pool armcontainerservice.AgentPool, vms []machine.VM, batch []*request) (arm.Operation, error) {
 	goal := func(size string) int {
 		live, add := 0, 0
@@ -152,6 +157,9 @@ func (p *Pool) resize(ctx context.Context, pool armcontainerservice.AgentPool, v
 			if strings.EqualFold(r.size, size) {
 				add += r.add
 			}
+		}
+		if nodes, stated := nodesOf(pool, size); stated {
+			return max(live, nodes) + add
 		}
 		return max(live+add, countOf(pool, size))
 	}

@@ -54,11 +54,11 @@ func (c *credential) GetToken(ctx context.Context, options policy.TokenRequestOp
 	if err == nil {
 		return token, nil
 	}
-	failure := Failure("AuthenticationFailed", err.Error())
+	failure := Failure("SignInUnavailable", err.Error())
 	failure.Cause = Unavailable
 	if refusal, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok && refusal.RawResponse != nil &&
 		refusal.RawResponse.StatusCode < http.StatusTooManyRequests {
-		failure.Cause = Permission
+		failure.Cause, failure.Code = Permission, "AuthenticationFailed"
 	}
 	return token, failure
 }

@@ -136,10 +136,11 @@ func TestStartUpFaultsNameTheKey(t *testing.T) {
 }
 
 func TestSignInFailures(t *testing.T) {
-	for status, want := range map[int]string{400: "permission", 401: "permission", 404: "permission", 503: "unavailable"} {
+	const refused = "permission AuthenticationFailed"
+	for status, want := range map[int]string{400: refused, 401: refused, 404: refused, 503: "unavailable SignInUnavailable"} {
 		setup{Scenario: azuresim.Scenario{Faults: faults{{Path: "token", Status: status}}}}.run(t, func(w *world) {
 			_, err := w.resize(arm.Once(w.ctx), "a", 2)
-			equal(w.t, "failure", summary(err), want+" AuthenticationFailed")
+			equal(w.t, "failure", summary(err), want)
 			equal(w.t, "the secret is shown", strings.Contains(err.Error(), secret), false)
 			w.ClearFaults()
 			check(w.t, w.get("a"))

@@ -4,7 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,8 +21,13 @@ import (
 	"github.com/azscaler/azscaler/internal/teardown"
 )
 
-// reserveFor outlasts any lag of a listing behind a finished deployment.
-const reserveFor = 2 * time.Minute
+const (
+	// reserveFor outlasts any lag of a listing behind a finished deployment.
+	reserveFor = 2 * time.Minute
+	// avoidFor outlasts the autoscaler's longest backoff. Indexes that Azure
+	// refused may clash with something that no list here shows, such as a blob.
+	avoidFor = time.Hour
+)
 
 type reservation struct {
 	end int
@@ -48,8 +55,8 @@ func (p *Pool) inheritedWork(ctx context.Context) ([]Deployment, error) {
 }
 
 // Grow deploys the next free indexes. Deploying over a VM would rewrite it, so
-// an index is free only above every VM, every running deployment and every NIC
-// that is still to be cleaned up.
+// an index is free only above every VM, every running deployment, and every NIC
+// or disk that was left behind.
 func (p *Pool) Grow(ctx context.Context, growth group.Growth) (arm.Operation, error) {
 	template, facts, err := p.Load(ctx)
 	if err != nil {
@@ -79,8 +86,10 @@ func (p *Pool) Grow(ctx context.Context, growth group.Growth) (arm.Operation, er
 	return func(ctx context.Context) error {
 		err := op(ctx)
 		p.mu.Lock()
-		r.until = time.Now().Add(reserveFor)
-		p.mu.Unlock()
+		defer p.mu.Unlock()
+		if r.until = time.Now().Add(reserveFor); err != nil && !arm.Explain(err).Shortage() {
+			r.until = time.Now().Add(avoidFor)
+		}
 		return err
 	}, nil
 }
@@ -90,7 +99,7 @@ func (p *Pool) freeIndex(ctx context.Context, prefix string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	nics, err := teardown.Inventory(ctx, p.lister.Azure, p.lister.Scope.ResourceGroup, teardown.NIC)
+	parts, err := teardown.Inventory(ctx, p.lister.Azure, p.lister.Scope.ResourceGroup, teardown.NIC, teardown.Disk)
 	if err != nil {
 		return 0, err
 	}
@@ -106,13 +115,18 @@ func (p *Pool) freeIndex(ctx context.Context, prefix string) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	free := 0
-	for _, vm := range slices.Concat(p.vms, everyVM) {
+	for i := range p.listedAt {
+		free = max(free, i+1)
+	}
+	for _, vm := range everyVM {
 		if i, ok := index(prefix, vm); ok {
 			free = max(free, i+1)
 		}
 	}
-	for _, nic := range nics {
-		if i, ok := indexAfter(prefix+"nic-", nic.ID.Name); ok {
+	partName := regexp.MustCompile(`(?i)^` + regexp.QuoteMeta(prefix) + `(?:nic-)?(\d{1,8})(?:$|[-_])`)
+	for _, part := range parts {
+		if m := partName.FindStringSubmatch(part.ID.Name); m != nil && prefix != "" {
+			i, _ := strconv.Atoi(m[1]) // the pattern has bounded it
 			free = max(free, i+1)
 		}
 	}

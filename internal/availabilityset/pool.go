@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -38,12 +39,16 @@ type Pool struct {
 	// reserved holds the index ranges of this process's deployments, until
 	// every listing must show what came of them.
 	reserved []*reservation
+	// listedAt is when each index was last seen on a VM.
+	listedAt map[int]time.Time
 	// inherited is set until no deployment of an earlier process is running.
 	inherited bool
 }
 
 // Pool returns the named pool. It sends nothing.
-func (c *Cluster) Pool(name string) *Pool { return &Pool{Cluster: c, name: name, inherited: true} }
+func (c *Cluster) Pool(name string) *Pool {
+	return &Pool{Cluster: c, name: name, listedAt: map[int]time.Time{}, inherited: true}
+}
 
 // Load fetches the pool's template if it is not known yet.
 func (p *Pool) Load(ctx context.Context) (*armtemplate.Pool, armtemplate.Facts, error) {
@@ -99,6 +104,12 @@ func (p *Pool) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.vms = vms
+	maps.DeleteFunc(p.listedAt, func(_ int, at time.Time) bool { return time.Since(at) > group.NameRest })
+	for _, vm := range vms {
+		if i, ok := index(facts.Prefix, vm); ok {
+			p.listedAt[i] = time.Now()
+		}
+	}
 	if len(vms) > 0 {
 		p.sample = vms[len(vms)-1]
 	}
@@ -172,12 +183,12 @@ func (p *Pool) Declared(ctx context.Context) (teardown.Declared, error) {
 }
 
 // Remove deletes the machines and all they own.
-func (p *Pool) Remove(ctx context.Context, machines []machine.Machine) (arm.Operation, error) {
+func (p *Pool) Remove(ctx context.Context, removal group.Removal) (arm.Operation, error) {
 	declared, err := p.Declared(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return p.teardown.Remove(ctx, machines, declared, p.teardown.DeleteEach)
+	return p.teardown.Remove(ctx, removal.Machines, removal.Named, declared, p.teardown.DeleteEach)
 }
 
 // Absent reports whether id is a VM of the pool's resource group that does not exist.

@@ -110,6 +110,13 @@ func (a *app) bind(c *cobra.Command, do action) *cobra.Command {
 	return c
 }
 
+func oneArgument(c *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("want one argument, got %d: %s", len(args), c.UseLine())
+	}
+	return nil
+}
+
 // needGroups is a PreRunE.
 func (a *app) needGroups(*cobra.Command, []string) error {
 	if o := a.options; len(o.Nodes)+len(o.AutoDiscovery) == 0 && o.PoolsFile == "" {

@@ -30,7 +30,7 @@ func (a *app) deleteVM() *cobra.Command {
 		Long: "Delete a VM with its NICs, its OS disk and whatever else it provably owns. Persistent volumes stay.\n" +
 			"NAME is a VM of the configured resource group, a resource ID or a provider ID; no --nodes is needed.\n" + noDrain,
 		Example: "azscaler delete-vm k8s-agentpool1-11290731-4 --cloud-config azure.json --dry-run",
-		Args:    cobra.ExactArgs(1),
+		Args:    oneArgument,
 	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
 		plan, err := provider.PlanVMDeletion(ctx, args[0])
 		if err != nil {
@@ -67,7 +67,9 @@ func (a *app) carryOut(ctx context.Context, plan *azure.Deletion, consent consen
 				return err
 			}
 		}
-		err = plan.Run(ctx, a.follow(&result.Outcomes, total))
+		if err = plan.Run(ctx, a.follow(&result.Outcomes, total)); err != nil {
+			err = fmt.Errorf("%w\nA deletion that Azure accepted goes on. If the VM goes, `azscaler sweep --delete` or a running server removes its parts", err)
+		}
 	}
 	return errors.Join(err, a.print(result, func() {}))
 }

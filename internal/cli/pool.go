@@ -30,7 +30,11 @@ func (a *app) pool() *cobra.Command {
 		Example: "azscaler pool apply --cloud-config azure.json --pools vm-pools.yaml", PreRunE: needFile,
 	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
 		a.progress("applying")
-		return a.printChanges(provider.ApplyPools(ctx, args...))
+		changes, err := provider.ApplyPools(ctx, args...)
+		if err = a.printChanges(changes, err); err == nil && len(changes) > 0 {
+			a.say(a.err, "Azure now matches the pool file.")
+		}
+		return err
 	})
 	var consent consent
 	destroy := a.bind(&cobra.Command{
@@ -38,7 +42,7 @@ func (a *app) pool() *cobra.Command {
 		Long: "Delete a pool's VMs, their parts, and the load balancer and public IP that azscaler created for it.\n" +
 			"Take the pool out of the server's pool file first, or the autoscaler may grow it again.\n" + noDrain,
 		Example: "azscaler pool destroy workers --cloud-config azure.json --pools vm-pools.yaml",
-		Args:    cobra.ExactArgs(1), PreRunE: needFile,
+		Args:    oneArgument, PreRunE: needFile,
 	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
 		deletion, err := provider.PlanPoolDestruction(ctx, args[0])
 		if err != nil {

@@ -25,6 +25,9 @@ func (a *app) sweep() *cobra.Command {
 			"azscaler sweep --cloud-config azure.json --nodes 0:10:agentpool1 --delete --include-name-only",
 		Args: cobra.NoArgs,
 	}, func(ctx context.Context, provider *azure.Provider, _ []string) error {
+		if a.needGroups(nil, nil) != nil {
+			a.say(a.err, "Warning: no group is given, so only what azscaler marked, and deployments, can be found.")
+		}
 		leftovers, err := provider.Leftovers(ctx)
 		if err != nil {
 			return err

@@ -23,7 +23,7 @@ func (a *app) template() *cobra.Command {
 		Example: "azscaler template workers --cloud-config azure.json --nodes 0:10:workers --explain\n" +
 			"kubectl get node workers00000c -o yaml > node.yaml\n" +
 			"azscaler template workers --cloud-config azure.json --nodes 0:10:workers --compare node.yaml",
-		Args: cobra.ExactArgs(1), PreRunE: a.needGroups,
+		Args: oneArgument, PreRunE: a.needGroups,
 	}, func(ctx context.Context, provider *azure.Provider, args []string) error {
 		var actual *corev1.Node
 		if compare != "" {
@@ -78,6 +78,10 @@ func readNode(path string) (*corev1.Node, error) {
 }
 
 func (a *app) printComparison(t *azure.Template, actual *corev1.Node) error {
+	predicted, size := t.Node.Labels[corev1.LabelInstanceTypeStable], actual.Labels[corev1.LabelInstanceTypeStable]
+	if predicted != "" && size != "" && !strings.EqualFold(predicted, size) {
+		a.say(a.err, "Warning: the Node is a %s and the group makes %s; check that it is of this group before setting any tag.", line(size), line(predicted))
+	}
 	differences, command := t.Compare(actual)
 	result := struct {
 		Differences []azure.Difference `json:"differences"`

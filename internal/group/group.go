@@ -83,6 +83,8 @@ func (g *Group) Close(ctx context.Context) {
 	case <-g.stopped:
 	case <-ctx.Done():
 	}
+	for d, ok := g.kind.(Deferrer); ok && d.Unsent() && arm.Sleep(ctx, 100*time.Millisecond) == nil; {
+	}
 	g.stop()
 	<-g.stopped
 	g.waiters.Wait()

@@ -125,10 +125,10 @@ func (g *Group) guard(m *member, n *corev1.Node) error {
 		g.view.stale = g.view.stale || time.Since(g.view.readAt) >= minGap
 		g.signal()
 		return g.refuse("VM %s has instance protection; lift it, or annotate the Node %s", m.Name, scaleDownDisabled)
-	case IsStandIn(n) && m.node.exists():
+	case IsStandIn(n) && m.nodeName() != "":
 		g.warnOnce("Refusing to delete a VM as unregistered or failed, because its node has joined; check the Node's spec.providerID",
-			"node", m.node.name, "providerID", m.providerID)
-		return g.refuse("VM %s is not unregistered: it is Node %s, whose spec.providerID should be %s", m.Name, m.node.name, m.providerID)
+			"node", m.nodeName(), "providerID", m.providerID)
+		return g.refuse("VM %s is not unregistered: it is Node %s, whose spec.providerID should be %s", m.Name, m.nodeName(), m.providerID)
 	case byName && m.node.exists() && m.node.name != n.Name:
 		return g.refuse("node %q only shares a name with VM %s, which is Node %s", n.Name, m.Name, m.node.name)
 	case m.removal.refusal.Error != nil && time.Since(m.removal.refusal.at) < refusalMemory:

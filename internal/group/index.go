@@ -95,9 +95,9 @@ func (x *index) find(node *corev1.Node) (m *member, byName bool) {
 	return nil, false
 }
 
-// namesakes lists the machines that a Node without an Azure provider ID could be.
+// namesakes lists the machines that a Node which find cannot place could be.
 func (x *index) namesakes(node *corev1.Node) []*member {
-	if _, err := resourceid.ParseProviderID(node.Spec.ProviderID); err == nil || !isReal(node) {
+	if !isReal(node) {
 		return nil
 	}
 	host, _, _ := strings.Cut(strings.ToLower(node.Name), ".")
@@ -131,7 +131,7 @@ func (f *Fleet) Resolve(n *corev1.Node) *Group {
 		// The Node may be any of these, so none of them is deleted as unregistered.
 		for _, m := range f.index.namesakes(n) {
 			m.group.mu.Lock()
-			m.sawNode(n.Name, "", true)
+			m.suspectedBy, m.suspectedAt = n.Name, time.Now()
 			m.group.mu.Unlock()
 		}
 		return nil

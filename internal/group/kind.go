@@ -26,10 +26,25 @@ type Kind interface {
 	List(ctx context.Context, fresh bool) (Snapshot, error)
 	// Grow directly follows a fresh List. It returns once Azure has accepted.
 	Grow(ctx context.Context, growth Growth) (arm.Operation, error)
-	// Remove directly follows a fresh List, and is given at least one machine.
-	Remove(ctx context.Context, machines []machine.Machine) (arm.Operation, error)
+	// Remove directly follows a fresh List.
+	Remove(ctx context.Context, removal Removal) (arm.Operation, error)
 	// Absent reports whether id could have been a member and does not exist.
 	Absent(ctx context.Context, id resourceid.ID) (bool, error)
+}
+
+// Removal is one request to delete machines.
+type Removal struct {
+	// Machines has at least one.
+	Machines []machine.Machine
+	// Named is asked of each just before it is deleted, by a Kind that takes its
+	// time. It turns false if the machine's node joins meanwhile.
+	Named func(machine.Machine) bool
+}
+
+// Deferrer is a Kind whose operations go on to send what Grow and Remove accepted.
+type Deferrer interface {
+	// Unsent reports whether stopping now would lose some of that.
+	Unsent() bool
 }
 
 // Parker is a Kind that can stop and start machines. Neither method is ever
@@ -56,6 +71,8 @@ type Snapshot struct {
 	// Busy is set while Azure works on the group, and Doubtful when its
 	// replies disagree. Both bring the next reading forward.
 	Busy, Doubtful bool
+	// Failed is set when Azure's latest work on the group failed.
+	Failed bool
 	// CannotPark says why a Parker cannot deallocate these machines.
 	CannotPark string
 }

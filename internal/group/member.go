@@ -37,7 +37,11 @@ type member struct {
 	// forgotten is set once a dormant machine is known to have no Node.
 	forgotten bool
 
-	node    node
+	node node
+	// suspectedBy is a Node that has the machine's host name and is not provably its Node.
+	suspectedBy string
+	suspectedAt time.Time
+
 	removal removal
 }
 
@@ -51,6 +55,17 @@ type node struct {
 
 func (n node) joined() bool { return !n.firstAt.IsZero() }
 func (n node) exists() bool { return n.joined() && time.Since(n.lastAt) < nodeMemory }
+
+// nodeName is that of a Node which is, or may be, running on the machine. It is empty if there is none.
+func (m *member) nodeName() string {
+	switch {
+	case m.node.exists():
+		return m.node.name
+	case time.Since(m.suspectedAt) < nodeMemory && m.Power != machine.Deallocated && arm.Value(m.Failure).Cause != arm.Capacity:
+		return m.suspectedBy
+	}
+	return ""
+}
 
 func (m *member) gone() bool { return !m.goneAt.IsZero() }
 
@@ -72,7 +87,7 @@ func (m *member) arriving() bool {
 // deletes such a machine undrained, so any doubt answers no; a machine that
 // never gets a Node is then still removed, as unregistered.
 func (m *member) failedCreation() bool {
-	if m.Provisioning != machine.Failed || m.node.joined() {
+	if m.Provisioning != machine.Failed || m.node.joined() || m.nodeName() != "" || m.Protected {
 		return false
 	}
 	cause := arm.Value(m.Failure).Cause
@@ -92,8 +107,12 @@ func (m *member) failedCreation() bool {
 }
 
 func (m *member) instance() cloudprovider.Instance {
-	// The autoscaler compares IDs byte for byte, so the Node's spelling wins.
-	in := cloudprovider.Instance{ID: cmp.Or(m.node.providerID, m.providerID), State: cloudprovider.InstanceRunning}
+	in := cloudprovider.Instance{ID: m.providerID, State: cloudprovider.InstanceRunning}
+	// The autoscaler compares IDs byte for byte, so the Node's spelling wins. An
+	// ID that is not Azure's leads back here only through the Node's name.
+	if m.node.providerID != "" && (!m.node.byName || m.node.exists()) {
+		in.ID = m.node.providerID
+	}
 	switch {
 	case m.leaving():
 		in.State = cloudprovider.InstanceDeleting

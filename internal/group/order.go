@@ -69,6 +69,9 @@ func (g *Group) adopt() {
 	g.declined = g.declined && coming > 0
 	if len(g.orders) > 0 {
 		if o := g.orders[0]; o.adopted {
+			if lost := o.missing - coming; lost > 0 && g.view.Failed {
+				g.addPlaceholders(lost, arm.Failure("ProvisioningFailed", "a resize that this server did not start has failed; the activity log has the cause"))
+			}
 			o.missing = min(o.missing, coming)
 		}
 		return

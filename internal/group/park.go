@@ -20,8 +20,11 @@ func (g *Group) cannotPark() string {
 	return g.view.CannotPark
 }
 
+// parks reports whether deallocate mode is asked for and possible.
+func (g *Group) parks() bool { return g.settings.Deallocate && g.cannotPark() == "" }
+
 func (g *Group) hasParkingRoom() bool {
-	if !g.settings.Deallocate || g.cannotPark() != "" {
+	if !g.parks() {
 		return false
 	}
 	parked := 0
@@ -37,7 +40,7 @@ func (g *Group) hasParkingRoom() bool {
 // deallocated VM is an unready node like any other. A failed one is never
 // dormant, so that the autoscaler hears of a start that found no capacity.
 func (g *Group) isDormant(m *member) bool {
-	if m.Provisioning == machine.Failed || m.Provisioning == machine.Creating || (!m.Spot && !g.settings.Deallocate) {
+	if m.Provisioning == machine.Failed || m.Provisioning == machine.Creating || (!m.Spot && !g.parks()) {
 		return false
 	}
 	// The power state is occasionally missing from a reply.
@@ -53,7 +56,7 @@ func (g *Group) wakeable(n int) (picked []*member) {
 		// A parked VM's Node keeps the autoscaler's deletion taint, and would
 		// take no pods. An evicted VM's Node has none.
 		if m.dormant && m.Power == machine.Deallocated && m.Provisioning == machine.Succeeded &&
-			!m.gone() && !m.waking && !m.leaving() && (m.forgotten || !g.settings.Deallocate) {
+			!m.gone() && !m.waking && !m.leaving() && (m.forgotten || !g.parks()) {
 			picked = append(picked, m)
 		}
 	}

@@ -96,9 +96,7 @@ func (g *Group) remove(ctx context.Context) {
 			toDelete = append(toDelete, m)
 		case m.Provisioning == machine.Deleting:
 			m.removal = removal{}
-		case m.Protected || (m.removal.nodeless && m.node.exists()):
-			g.log.Error(nil, "Keeping a VM that was protected, or whose node joined, after it was named", "vm", m.Name)
-			m.removal = removal{}
+		case g.reprieve(m):
 		case m.removal.park:
 			toPark = append(toPark, m)
 		default:
@@ -111,10 +109,29 @@ func (g *Group) remove(ctx context.Context) {
 		return
 	}
 	g.mu.Unlock()
-	g.send(ctx, toDelete, g.kind.Remove)
+	g.send(ctx, toDelete, func(ctx context.Context, machines []machine.Machine) (arm.Operation, error) {
+		return g.kind.Remove(ctx, Removal{machines, g.stillNamed})
+	})
 	if parker, ok := g.kind.(Parker); ok {
 		g.send(ctx, toPark, parker.Park)
 	}
+}
+
+// reprieve ends a removal whose reason no longer holds, and reports whether it did.
+func (g *Group) reprieve(m *member) bool {
+	stays := m.Protected || (m.removal.nodeless && m.nodeName() != "")
+	if stays {
+		g.log.Error(nil, "Keeping a VM that was protected, or whose node joined, after it was named", "vm", m.Name)
+		m.removal = removal{}
+	}
+	return stays
+}
+
+func (g *Group) stillNamed(named machine.Machine) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	m := g.members[named.ID.Key()]
+	return m != nil && m.removal.stage != staying && !g.reprieve(m)
 }
 
 func (g *Group) send(ctx context.Context, batch []*member, request func(context.Context, []machine.Machine) (arm.Operation, error)) {
@@ -135,6 +152,7 @@ func (g *Group) send(ctx context.Context, batch []*member, request func(context.
 		g.removalFailed(batch, arm.Explain(err), false)
 		return
 	}
+	batch = slices.DeleteFunc(batch, func(m *member) bool { return m.removal.stage != queued })
 	for _, m := range batch {
 		m.removal.stage = sent
 	}

@@ -20,8 +20,9 @@ const (
 	// A group in motion is read again after half the time since it last
 	// changed, within these bounds.
 	minGap, maxBusyGap = 10 * time.Second, time.Minute
-	// goneMemory outlasts the autoscaler's two-minute cache of instances.
-	goneMemory = 10 * time.Minute
+	// NameRest is how long a machine that has gone is remembered, and its name
+	// left unused. It outlasts its Node, and the autoscaler's cache of instances.
+	NameRest = 10 * time.Minute
 )
 
 // view is the latest reading of the group, and when to take the next.
@@ -176,7 +177,7 @@ func (g *Group) apply(s Snapshot, started time.Time) {
 			if m.removal.stage == queued {
 				m.removal = removal{}
 			}
-		case time.Since(m.goneAt) > goneMemory:
+		case time.Since(m.goneAt) > NameRest:
 			g.fleet.index.remove(m)
 			delete(g.members, key)
 		}

@@ -22,6 +22,8 @@ type VM struct {
 	Tags             map[string]string
 	Location, OSType string
 	OSDisk           OSDisk
+	// Lingers is set for a Spot VM that an eviction deallocates and does not delete.
+	Lingers bool
 	// InScaleSet marks a member of a Flexible set, which no pool may claim.
 	InScaleSet bool
 }
@@ -63,7 +65,7 @@ func (l *Lister) List(ctx context.Context, fresh bool, member func(*VM) bool) ([
 		}
 		// The list has no power states. They matter only to tell a failed
 		// creation from a failed update, and to notice an eviction.
-		if vm.Provisioning == Failed || vm.Spot {
+		if vm.Provisioning == Failed || vm.Lingers {
 			if err := ReadStatus(ctx, l.Azure, &vm.Machine); arm.Is(err, arm.NotFound) {
 				continue
 			} else if err != nil {
@@ -108,6 +110,7 @@ func Describe(raw *armcompute.VirtualMachine) (VM, bool) {
 	return VM{
 		Machine: m, Tags: tags.FromSDK(raw.Tags), Location: arm.Value(raw.Location),
 		OSType: string(arm.Value(disk.OSType)), InScaleSet: p.VirtualMachineScaleSet != nil,
+		Lingers: m.Spot && arm.Value(p.EvictionPolicy) != armcompute.VirtualMachineEvictionPolicyTypesDelete,
 		OSDisk: OSDisk{
 			GiB: int(arm.Value(disk.DiskSizeGB)), Ephemeral: disk.DiffDiskSettings != nil,
 			Tier: string(arm.Value(arm.Value(disk.ManagedDisk).StorageAccountType)),

@@ -141,7 +141,7 @@ func (c *checker) checkNetwork() {
 	lb.Name, lb.Port = cmp.Or(lb.Name, c.Cluster+"-"+c.Name), cmp.Or(lb.Port, 443)
 	lb.BackendPort = cmp.Or(lb.BackendPort, lb.Port)
 	lb.ProbePort = cmp.Or(lb.ProbePort, lb.BackendPort)
-	c.require(plainName.MatchString(lb.Name), "loadBalancer.name", "%q is not a valid name", lb.Name)
+	c.require(plainName.MatchString(lb.Name) || lb.Name == c.Cluster+"-"+c.Name && len(c.faults) > 0, "loadBalancer.name", "%q is not a valid name", lb.Name)
 	for i, port := range []int32{lb.Port, lb.BackendPort, lb.ProbePort} {
 		c.require(port > 0 && port < 65535, "loadBalancer."+[]string{"port", "backendPort", "probePort"}[i], "%d is not from 1 to 65534", port)
 	}

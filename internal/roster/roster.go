@@ -31,8 +31,8 @@ import (
 	"github.com/azscaler/azscaler/internal/vmpool"
 )
 
-// MaxGroups is the most groups that one server manages.
-const MaxGroups = 1000
+// What one server manages at most.
+const MaxGroups, MaxMachines = 1000, 50_000
 
 // The kinds of group, as they are shown to users.
 const (

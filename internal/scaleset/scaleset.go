@@ -123,12 +123,12 @@ func (s *Set) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 func snapshot(model Model, machines []machine.Machine) group.Snapshot {
 	s := group.Snapshot{
 		Machines: machines, Spec: model.Spec, Capacity: model.Capacity, Version: model.etag, Limit: model.Limit,
-		Busy: model.state.Busy(), Doubtful: model.Capacity != len(machines),
+		Busy: model.state.Busy(), Failed: model.state == machine.Failed, Doubtful: model.Capacity != len(machines),
 	}
 	switch unlisted := max(0, model.Capacity-len(machines)); {
 	case s.Busy:
 		s.Coming = unlisted
-	case model.state == machine.Failed:
+	case s.Failed:
 		s.Unfilled = unlisted
 	}
 	if model.Spec.OSDisk.Ephemeral {

@@ -50,12 +50,12 @@ func (s *Set) Grow(ctx context.Context, growth group.Growth) (arm.Operation, err
 }
 
 // Remove deletes the machines in one request.
-func (s *Set) Remove(ctx context.Context, machines []machine.Machine) (arm.Operation, error) {
+func (s *Set) Remove(ctx context.Context, removal group.Removal) (arm.Operation, error) {
 	if s.Model().Flexible {
 		// Its VMs' NICs and disks are ordinary resources, which may be set to stay.
-		return s.Teardown.Remove(ctx, machines, teardown.Declared{Cluster: s.Owner}, s.deleteInstances)
+		return s.Teardown.Remove(ctx, removal.Machines, removal.Named, teardown.Declared{Cluster: s.Owner}, s.deleteInstances)
 	}
-	return s.deleteInstances(ctx, idsOf(machines))
+	return s.deleteInstances(ctx, idsOf(removal.Machines))
 }
 
 func (s *Set) deleteInstances(ctx context.Context, ids []resourceid.ID) (arm.Operation, error) {

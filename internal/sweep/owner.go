@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/azscaler/azscaler/internal/arm"
 	"github.com/azscaler/azscaler/internal/machine"
 	"github.com/azscaler/azscaler/internal/poolfile"
 	"github.com/azscaler/azscaler/internal/roster"
@@ -54,7 +53,7 @@ func (f *finder) readGroups(ctx context.Context) error {
 		return err
 	}
 	for _, problem := range f.Problems() {
-		if !problem.Hint && !arm.Is(problem.Err, arm.NotFound) {
+		if !problem.Hint {
 			return problem
 		}
 	}

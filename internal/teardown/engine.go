@@ -71,17 +71,17 @@ func (e *Engine) Pending(id resourceid.ID) bool {
 type Request func(context.Context, []resourceid.ID) (arm.Operation, error)
 
 // Remove records the plan of each machine, and has request delete those that
-// are ready. The operation ends when the VMs are gone; their parts follow in
+// are ready and still named. The operation ends when the VMs are gone; their parts follow in
 // the background. One VM's failure does not hold up the others.
-func (e *Engine) Remove(ctx context.Context, machines []machine.Machine, declared Declared, request Request) (arm.Operation, error) {
+func (e *Engine) Remove(ctx context.Context, machines []machine.Machine, named func(machine.Machine) bool, declared Declared, request Request) (arm.Operation, error) {
 	plans := make([]*Plan, len(machines))
 	failure := parallel(len(machines), func(i int) error {
 		m := machines[i]
-		e.cancel(m.ID)
 		plan, err := e.Plan(ctx, m.ID, declared)
 		if err != nil || (m.UID != "" && plan.UID != m.UID) {
 			return arm.IgnoreNotFound(err)
 		}
+		e.cancel(m.ID) // an earlier attempt must not take the new marks off
 		if err := e.record(ctx, plan); err != nil {
 			e.queue(plan.VM, plan)
 			return err
@@ -89,6 +89,12 @@ func (e *Engine) Remove(ctx context.Context, machines []machine.Machine, declare
 		plans[i] = plan
 		return nil
 	})
+	for i, plan := range plans {
+		if plan != nil && !named(machines[i]) {
+			e.queue(plan.VM, plan)
+			plans[i] = nil
+		}
+	}
 	plans = slices.DeleteFunc(plans, func(p *Plan) bool { return p == nil })
 	if len(plans) == 0 {
 		return func(context.Context) error { return nil }, failure

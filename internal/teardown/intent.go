@@ -121,7 +121,7 @@ func unmark(ctx context.Context, azure *arm.Subscription, r Resource) error {
 func (e *Engine) withdraw(ctx context.Context, azure *arm.Subscription, p *Plan) error {
 	for _, part := range p.Parts {
 		id, err := resourceid.Parse(part.ID)
-		if err != nil || part.still == nil {
+		if err != nil || part.Keep || part.noted() || part.cascades {
 			continue
 		}
 		r, err := Inspect(ctx, azure, id)

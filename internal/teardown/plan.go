@@ -6,7 +6,6 @@ package teardown
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -87,7 +86,9 @@ func (e *Engine) Plan(ctx context.Context, id resourceid.ID, declared Declared) 
 			return nil, err
 		}
 	}
-	p.addOSDisk(storage.OSDisk)
+	if err := p.addOSDisk(ctx, storage.OSDisk); err != nil {
+		return nil, err
+	}
 	for _, disk := range storage.DataDisks {
 		if err := p.addDataDisk(ctx, disk, storage.DataDisks); err != nil {
 			return nil, err
@@ -139,7 +140,7 @@ func (p planner) addNIC(ctx context.Context, ref armcompute.NetworkInterfaceRefe
 		return err
 	}
 	nic := p.add(Part{
-		Kind: NIC, ID: *ref.ID, Reason: "the VM references it",
+		Kind: NIC, ID: *ref.ID, Reason: "the VM references it", still: r.unchanged,
 		cascades: arm.Value(arm.Value(ref.Properties).DeleteOption) == armcompute.DeleteOptionsDelete,
 	})
 	for _, address := range r.PublicIPs {
@@ -174,14 +175,20 @@ func diskPart(managed *armcompute.ManagedDiskParameters, vhd *armcompute.Virtual
 	return part, part.ID != ""
 }
 
-func (p planner) addOSDisk(disk *armcompute.OSDisk) {
+func (p planner) addOSDisk(ctx context.Context, disk *armcompute.OSDisk) error {
 	if disk == nil || disk.DiffDiskSettings != nil {
-		return // an ephemeral disk is no resource
+		return nil // an ephemeral disk is no resource
 	}
 	part, ok := diskPart(disk.ManagedDisk, disk.Vhd, disk.DeleteOption)
+	if part.cascades && ok { // it gets no mark to be known by
+		r, exists, err := p.inspect(ctx, part.ID)
+		if part.still = r.unchanged; !exists {
+			return err
+		}
+	}
 	switch attached := strings.EqualFold(string(arm.Value(disk.CreateOption)), "Attach"); {
 	case !ok:
-		return
+		return nil
 	case !attached:
 		part.Reason = "it is the OS disk, created with the VM"
 	case part.cascades:
@@ -190,6 +197,7 @@ func (p planner) addOSDisk(disk *armcompute.OSDisk) {
 		part.Keep, part.Reason = true, "the OS disk existed before the VM and was only attached"
 	}
 	p.add(part)
+	return nil
 }
 
 func (p planner) addDataDisk(ctx context.Context, disk *armcompute.DataDisk, all []*armcompute.DataDisk) error {
@@ -206,6 +214,7 @@ func (p planner) addDataDisk(ctx context.Context, disk *armcompute.DataDisk, all
 		if r, ok, err = p.inspect(ctx, part.ID); !ok {
 			return err
 		}
+		part.still = r.unchanged
 	}
 	created := !strings.EqualFold(string(arm.Value(disk.CreateOption)), "Attach")
 	switch {
@@ -262,13 +271,11 @@ func (p *Plan) chooseAnchor(nics []*armcompute.NetworkInterfaceReference) {
 func (p *Part) noted() bool { return !p.Keep && (p.Kind == Blob || p.Kind == RoleAssignment) }
 
 // Unchanged makes a plan for resources whose VM is long gone. Each is deleted
-// only if it still has the creation time and the tags that it was listed with.
+// only if it is still as it was listed.
 func Unchanged(subscription string, resources []Resource, blobs []string) *Plan {
 	p := &Plan{subscription: subscription}
 	for _, r := range resources {
-		p.add(Part{Kind: r.Kind, ID: r.ID.String(), still: func(now Resource) bool {
-			return now.Created.Equal(r.Created) && maps.Equal(now.Tags, r.Tags)
-		}})
+		p.add(Part{Kind: r.Kind, ID: r.ID.String(), still: r.unchanged})
 	}
 	for _, blob := range blobs {
 		p.add(Part{Kind: Blob, ID: blob})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v7"
@@ -32,6 +33,8 @@ const (
 type Resource struct {
 	Kind Kind
 	ID   resourceid.ID
+	// UID tells the resource from an earlier one with the same ID.
+	UID  string
 	Tags map[string]string
 	// AttachedTo is what uses the resource. It is empty when nothing does.
 	AttachedTo string
@@ -53,6 +56,11 @@ type Address struct {
 // Volume reports whether the resource is a Kubernetes persistent volume.
 func (r Resource) Volume() bool { return r.Kind == Disk && tags.PersistentVolume(r.ID.Name, r.Tags) }
 
+// unchanged reports whether now is the same resource, with the same tags.
+func (r Resource) unchanged(now Resource) bool {
+	return now.UID == r.UID && now.Created.Equal(r.Created) && maps.Equal(now.Tags, r.Tags)
+}
+
 func newResource(kind Kind, id *string, all map[string]*string) Resource {
 	r := Resource{Kind: kind, Tags: tags.FromSDK(all)}
 	r.ID, _ = resourceid.Parse(arm.Value(id)) // an entry without an ID matches nothing
@@ -66,6 +74,7 @@ func newResource(kind Kind, id *string, all map[string]*string) Resource {
 func FromNIC(nic *armnetwork.Interface) Resource {
 	r, p := newResource(NIC, nic.ID, nic.Tags), arm.Value(nic.Properties)
 	r.AttachedTo = cmp.Or(arm.Value(arm.Value(p.VirtualMachine).ID), arm.Value(arm.Value(p.PrivateEndpoint).ID), arm.Value(arm.Value(p.PrivateLinkService).ID))
+	r.UID = arm.Value(p.ResourceGUID)
 	if len(p.HostedWorkloads) > 0 {
 		r.AttachedTo = cmp.Or(r.AttachedTo, "a hosted workload")
 	}
@@ -83,13 +92,14 @@ func FromNIC(nic *armnetwork.Interface) Resource {
 
 func fromPublicIP(ip *armnetwork.PublicIPAddress) Resource {
 	r, p := newResource(PublicIP, ip.ID, ip.Tags), arm.Value(ip.Properties)
+	r.UID = arm.Value(p.ResourceGUID)
 	r.AttachedTo = cmp.Or(arm.Value(arm.Value(p.IPConfiguration).ID), arm.Value(arm.Value(p.NatGateway).ID))
 	return r
 }
 
 func fromDisk(disk *armcompute.Disk) Resource {
 	r, p := newResource(Disk, disk.ID, disk.Tags), arm.Value(disk.Properties)
-	r.AttachedTo, r.Created, r.OSDisk = arm.Value(disk.ManagedBy), arm.Value(p.TimeCreated), p.OSType != nil
+	r.UID, r.AttachedTo, r.Created, r.OSDisk = arm.Value(p.UniqueID), arm.Value(disk.ManagedBy), arm.Value(p.TimeCreated), p.OSType != nil
 	if state := arm.Value(p.DiskState); state != "" && state != armcompute.DiskStateUnattached {
 		r.AttachedTo = cmp.Or(r.AttachedTo, "something: its state is "+string(state))
 	}

@@ -128,7 +128,8 @@ func (p *Pool) diskNames(vm string) (names []string) {
 }
 
 // createVM gives every part the delete option, so that even an eviction leaves nothing.
-func (p *Pool) createVM(ctx context.Context, name string, c choice, secrets secrets) error {
+func (p *Pool) createVM(ctx context.Context, s *slot, c choice, secrets secrets) error {
+	name := s.name
 	vm := armcompute.VirtualMachine{
 		Location: &p.Location, Tags: tags.ToSDK(p.resourceTags()), Identity: p.identity(),
 		Properties: &armcompute.VirtualMachineProperties{
@@ -149,7 +150,11 @@ func (p *Pool) createVM(ctx context.Context, name string, c choice, secrets secr
 		}
 	}
 	return retry(ctx, func() (arm.Operation, error) {
-		return arm.Track(p.azure.VMs.BeginCreateOrUpdate(onlyIfNew(ctx), p.scope.ResourceGroup, name, vm, nil))
+		op, err := arm.Track(p.azure.VMs.BeginCreateOrUpdate(onlyIfNew(ctx), p.scope.ResourceGroup, name, vm, nil))
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		s.sent = err == nil
+		return op, err
 	})
 }
 

@@ -22,7 +22,7 @@ const (
 	// shortageMemory is below the autoscaler's first backoff of five minutes,
 	// so that its next attempt asks Azure again.
 	shortageMemory = 4 * time.Minute
-	// slotMemory outlasts any lag of a listing, and of a Node behind its VM.
+	// slotMemory outlasts any lag of a listing.
 	slotMemory = 2 * time.Minute
 	// parallelCreations keeps a large request within Resource Manager's 200 writes.
 	parallelCreations = 50
@@ -43,7 +43,8 @@ type slot struct {
 	// discarded is the ID of a failed attempt's VM, which a listing may still show.
 	discarded string
 	doneAt    time.Time
-	failed    bool
+	// sent is set once Azure has accepted the VM.
+	sent, failed bool
 }
 
 // batch is the work on one request for machines.
@@ -123,7 +124,8 @@ func (b *batch) reserve(n int) ([]*slot, error) {
 	var slots []*slot
 	for i, prefix := 0, b.Prefix(); i < group.AzureLimit && len(slots) < n; i++ {
 		name := fmt.Sprintf("%s%03d", prefix, i)
-		if !b.taken[name] && b.slots[name] == nil && !b.teardown.Pending(b.scope.Resource(resourceid.VM, name)) &&
+		if !b.taken[name] && b.slots[name] == nil && time.Since(b.listedAt[name]) > group.NameRest &&
+			!b.teardown.Pending(b.scope.Resource(resourceid.VM, name)) &&
 			!b.teardown.Pending(b.scope.Resource(resourceid.NIC, name+nicSuffix)) {
 			slots = append(slots, &slot{name: name})
 		}
@@ -208,7 +210,7 @@ func (b *batch) fill(ctx context.Context, s *slot) (*slot, error) {
 			}
 		}
 		tried, hasNIC = append(tried, c), true
-		failure := arm.Explain(b.createVM(ctx, s.name, c, b.secrets))
+		failure := arm.Explain(b.createVM(ctx, s, c, b.secrets))
 		if failure == nil {
 			b.tagDisks(ctx, s.name)
 			return s, nil

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/klog/v2"
+
 	"github.com/azscaler/azscaler/internal/arm"
 	"github.com/azscaler/azscaler/internal/group"
 	"github.com/azscaler/azscaler/internal/machine"
@@ -41,6 +43,8 @@ type Pool struct {
 	// slots holds, by name, the machines being created, and those just created
 	// that a listing may lack.
 	slots map[string]*slot
+	// listedAt is when each name was last seen on a VM.
+	listedAt map[string]time.Time
 	// shortages remembers the choices that found no room.
 	shortages map[choice]shortage
 }
@@ -52,7 +56,7 @@ func New(declared poolfile.Pool, location string, lister *machine.Lister, engine
 	}
 	p := &Pool{
 		Pool: declared, lister: lister, azure: lister.Azure, scope: lister.Scope, teardown: engine,
-		slots: map[string]*slot{}, shortages: map[choice]shortage{},
+		slots: map[string]*slot{}, listedAt: map[string]time.Time{}, shortages: map[choice]shortage{},
 	}
 	p.spec = nodetemplate.Spec{
 		Location: p.Location, Sizes: p.Sizes, AnyZone: true, Windows: p.Windows(), Spot: p.Spot != nil,
@@ -126,6 +130,9 @@ func (p *Pool) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 		s := p.slots[vm.Name]
 		return s != nil && (s.doneAt.IsZero() || (s.discarded != "" && s.discarded == vm.UID))
 	})
+	for _, vm := range p.vms {
+		p.listedAt[vm.Name] = time.Now()
+	}
 	s := group.Snapshot{Machines: machine.Machines(p.vms), Spec: p.spec, Limit: group.AzureLimit}
 	for name, slot := range p.slots {
 		if slot.doneAt.IsZero() && !slot.failed {
@@ -137,12 +144,24 @@ func (p *Pool) List(ctx context.Context, fresh bool) (group.Snapshot, error) {
 	return s, nil
 }
 
+// Unsent reports whether a machine is still to be asked of Azure.
+func (p *Pool) Unsent() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.slots {
+		if s.doneAt.IsZero() && !s.sent {
+			return true
+		}
+	}
+	return false
+}
+
 // Declared is what the pool creates for each VM.
 func (p *Pool) Declared() teardown.Declared { return teardown.Declared{Cluster: p.Cluster} }
 
 // Remove deletes the machines and all they own.
-func (p *Pool) Remove(ctx context.Context, machines []machine.Machine) (arm.Operation, error) {
-	return p.teardown.Remove(ctx, machines, p.Declared(), p.teardown.DeleteEach)
+func (p *Pool) Remove(ctx context.Context, removal group.Removal) (arm.Operation, error) {
+	return p.teardown.Remove(ctx, removal.Machines, removal.Named, p.Declared(), p.teardown.DeleteEach)
 }
 
 // Absent reports whether id is a VM of the pool's resource group that does not exist.
@@ -155,13 +174,18 @@ func (p *Pool) Absent(ctx context.Context, id resourceid.ID) (bool, error) {
 // whether to look again soon.
 func (p *Pool) Tidy(ctx context.Context, all []teardown.Resource) (again bool) {
 	var nics []teardown.Resource
+	var tagErr error
 	for _, r := range all {
 		if r.Kind == teardown.NIC {
 			nics = append(nics, r)
 			again = again || (r.AttachedTo == "" && p.Owns(r.Tags))
-		} else if !p.Owns(r.Tags) && p.madeDisk(r) {
-			again = teardown.Tag(ctx, p.azure, r.ID.String(), p.resourceTags()) != nil || again
+		} else if tagErr == nil && !p.Owns(r.Tags) && p.madeDisk(r) {
+			tagErr = arm.IgnoreNotFound(teardown.Tag(ctx, p.azure, r.ID.String(), p.resourceTags()))
 		}
+	}
+	if failure := arm.Explain(tagErr); failure != nil {
+		klog.FromContext(ctx).Error(failure, "Cannot tag the pool's disks", "group", p.Name)
+		again = again || failure.Transient()
 	}
 	p.teardown.DiscardUnused(nics, func(r teardown.Resource) bool {
 		p.mu.Lock()

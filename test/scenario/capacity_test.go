@@ -148,7 +148,7 @@ func TestAKSMergesTheWorkOfAllSizes(t *testing.T) {
 			w.run(5 * time.Second)
 		}
 		w.run(5 * time.Minute)
-		equal(w, "the large size's target", w.group(large).TargetSize(), 24)
+		equal(w, "the targets", [2]int{w.group(small).TargetSize(), w.group(large).TargetSize()}, [2]int{2, 24})
 		for _, c := range w.writes() {
 			equal(w, "the status of "+c.Op+" is a success", c.Status < 300, true)
 		}

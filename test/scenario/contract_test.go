@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -172,5 +173,22 @@ func TestEveryKindWritesNothingInADryRun(t *testing.T) {
 		if w.logged("Dry run") < 2 {
 			w.t.Error("the two writes were not logged")
 		}
+	})
+}
+
+func TestEveryKindSendsAcceptedWorkBeforeItStops(t *testing.T) {
+	eachKind(t, 0, 5, func(w *world, id string) {
+		stop := func(want int) {
+			ctx, cancel := context.WithTimeout(w.t.Context(), 20*time.Second)
+			defer cancel()
+			w.check(w.Cleanup(ctx))
+			time.Sleep(5 * time.Minute)
+			equal(w, "VMs", len(w.machines("workers")), want)
+			w.start()
+		}
+		w.grow(id, 2)
+		stop(2)
+		w.remove(id, w.machines("workers")[0])
+		stop(1)
 	})
 }

@@ -73,3 +73,24 @@ func TestTwoClustersShareAPoolName(t *testing.T) {
 		equal(w, "deleting the other cluster's VM is refused", w.tryRemove(g, w.machines("workers")[2]) != nil, true)
 	})
 }
+
+func TestALeftoverDiskDoesNotBlockGrowth(t *testing.T) {
+	s := standardPool(azuresim.Pool{DataDisks: 1})
+	s.Resources = []azuresim.Resource{{ID: disks + "k8s-workers-12345678-0-datadisk0"}}
+	simulate(t, s, func(w *world) {
+		w.grow("workers", 1)
+		w.settles("workers", 1)
+	})
+	// No listing shows a blob, so it costs one attempt.
+	simulate(t, standardPool(azuresim.Pool{VHD: true, Count: 1}), func(w *world) {
+		w.check(w.sim.DeleteResource(w.machines("workers")[0].ID))
+		w.check(w.sim.DeleteResource(home + "/providers/Microsoft.Network/networkInterfaces/k8s-workers-12345678-nic-0"))
+		g := w.group("workers")
+		w.grow("workers", 1)
+		w.run(3 * time.Minute)
+		w.check(w.removeInstances(g, failures(g)))
+		w.run(30 * time.Minute)
+		w.grow("workers", 1)
+		w.settles("workers", 1)
+	})
+}

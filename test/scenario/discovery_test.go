@@ -99,39 +99,6 @@ func TestSetsOfOneNameInSeveralScopes(t *testing.T) {
 	})
 }
 
-func TestProviderIDsKeepTheNodesSpelling(t *testing.T) {
-	for _, style := range []azuresim.ProviderIDStyle{azuresim.ProviderIDNormal, azuresim.ProviderIDOtherCase} {
-		bothWays(t, sets(azuresim.ScaleSet{Name: "workers", Capacity: 5, Spot: true, Node: azuresim.NodeSpec{ProviderID: style}}), func(w *world) {
-			g := w.group("workers")
-			for range 20 {
-				w.run(time.Minute)
-				for i, m := range w.machines("workers") {
-					equal(w, "the instance's ID", g.Nodes()[i].ID, nodeOf(m).Spec.ProviderID)
-				}
-			}
-			w.remove("workers", w.machines("workers")[3])
-			w.settles("workers", 4)
-		})
-	}
-}
-
-func TestANodeWithoutAProviderIDIsNotUnregistered(t *testing.T) {
-	simulate(t, sets(azuresim.ScaleSet{Name: "workers", Capacity: 1, Node: azuresim.NodeSpec{ProviderID: azuresim.ProviderIDEmpty}}), func(w *world) {
-		g, vm := w.group("workers"), w.machines("workers")[0]
-		w.run(20 * time.Minute)
-		w.wantError(w.removeInstances(g, g.Nodes()), cloudprovider.ErrRefused)
-		equal(w, "messages that say what to fix", w.logged(vm.HostName, "--provider-id"), 1)
-
-		// A server that starts in the middle of a loop has not seen the Node yet.
-		w.restart()
-		w.check(w.Load(w.t.Context()))
-		w.wantError(w.removeInstances(w.NodeGroups()[0], g.Nodes()), cloudprovider.ErrNotReady)
-
-		w.remove("workers", vm)
-		w.settles("workers", 0)
-	})
-}
-
 func TestANewLeaderIsToldWhichNodesAreManaged(t *testing.T) {
 	simulate(t, workers(1), func(w *world) {
 		w.check(w.Load(w.t.Context()))

@@ -152,6 +152,7 @@ func TestParkedVMsAreStartedBeforeAnyIsCreated(t *testing.T) {
 			w.scaleDown(api, w.machines("workers")[1:])
 			g := w.group("workers")
 			equal(w, "the target, the instances and the Nodes", [3]int{g.TargetSize(), len(g.Nodes()), len(api.names(""))}, [3]int{1, 1, 1})
+			w.command("", "groups", "-o", "yaml").want(w, 0, "target: 1\n")
 
 			w.grow("workers", 4)
 			w.run(3 * time.Minute)
@@ -183,6 +184,9 @@ func TestDeallocateModeSaysWhyItIsRefused(t *testing.T) {
 			w.remove("workers", w.machines("workers")[0])
 			w.settles("workers", 1)
 			equal(w, "messages", w.logged("Deallocate mode is refused", reason), 1)
+			w.check(w.sim.SetState(w.machines("workers")[0].ID, "Succeeded", "", "deallocated"))
+			w.restart()
+			equal(w, "instances, with one that nobody would start", len(w.group("workers").Nodes()), 1)
 		})
 	}
 }

@@ -153,3 +153,18 @@ func TestBootstrapDataReachesTheVMAndNoLog(t *testing.T) {
 		equal(w, "it is shown", strings.Contains(shown, bootstrapSecret) || strings.Contains(shown, encoded), false)
 	})
 }
+
+func TestAnIdlePoolCostsFewCalls(t *testing.T) {
+	simulate(t, setup{pools: balanced("spot: {}")}, func(w *world) {
+		w.fault(azuresim.Fault{Method: "PATCH", Path: "/disks/", Status: 403, Code: "RequestDisallowedByPolicy"})
+		w.grow("workers", 9)
+		w.run(10 * time.Minute)
+		before := len(w.calls())
+		w.run(time.Hour)
+		if calls := len(w.calls()) - before; calls > 100 {
+			w.t.Errorf("%d calls in an idle hour", calls)
+		}
+		w.check(w.sim.Evict(w.machines("workers")[0].ID))
+		w.within(time.Minute, "an eviction is noticed", func() bool { return w.group("workers").TargetSize() == 8 })
+	})
+}

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/azscaler/azscaler/cloudprovider"
 	"github.com/azscaler/azscaler/cloudprovider/azure"
 	"github.com/azscaler/azscaler/internal/azuresim"
 )
@@ -80,6 +81,7 @@ func TestTenTimesTheUsualSize(t *testing.T) {
 				w.t.Fatalf("%s is in group %v", m.Name, g)
 			}
 		}
+		w.wantError(w.NodeGroups()[0].IncreaseSize(w.t.Context(), 1), cloudprovider.ErrRefused)
 		w.idle(55 * time.Minute)
 		w.wantBudgets()
 	})

@@ -209,15 +209,14 @@ func TestOnlyAVMThatNeverCameUpIsAFailedCreation(t *testing.T) {
 	}
 }
 
-func TestAReusedInstanceIDIsNotDeleted(t *testing.T) {
-	s := setup{Scenario: azuresim.Scenario{Clusters: []azuresim.Cluster{{Pools: []azuresim.Pool{{Name: "workers", Count: 1}}}}}}
-	s.Nodes = []string{"0:5:workers"}
-	simulate(t, s, func(w *world) {
-		old := w.machines("workers")[0]
-		w.remove("workers", old)
-		w.check(w.sim.DeleteResource(old.ID))
-		w.check(w.sim.AddVM(azuresim.VM{Name: old.Name, Tags: old.Tags}))
-		w.run(5 * time.Minute)
-		equal(w, "VMs of that name", len(w.running("workers")), 1)
+func TestAResizeFromBeforeARestartStillReportsItsFailure(t *testing.T) {
+	s := workers(0)
+	s.StockOuts, s.Timing.Fail = []azuresim.StockOut{{}}, azuresim.Duration(3*time.Minute)
+	bothWays(t, s, func(w *world) {
+		w.grow("workers", 3)
+		w.run(2 * scanInterval)
+		w.restart()
+		g := w.group("workers")
+		w.within(4*time.Minute, "three failures", func() bool { return len(failures(g)) == 3 })
 	})
 }

@@ -88,6 +88,7 @@ func TestSweepRemovesEveryLeakOfOursAndNothingElse(t *testing.T) {
 				w.command("", "sweep", "--delete", "--yes", "--include-name-only").want(w, 0)
 				w.holds(without(before, ours))
 				w.command("", "sweep").want(w, 0, "Nothing is left behind")
+				w.command("", "sweep", "--nodes=0:1:typo").want(w, 1, "typo")
 			})
 		})
 	}

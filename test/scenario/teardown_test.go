@@ -251,3 +251,17 @@ func strayNIC(name string, tags map[string]string) azuresim.Resource {
 		}}},
 	}}
 }
+
+func TestANewDiskUnderAnOldNameIsKept(t *testing.T) {
+	simulate(t, doomedVM(azuresim.VM{DeleteOptions: true}), func(w *world) {
+		vm := w.machines("workers")[0]
+		w.fault(azuresim.Fault{Method: "DELETE", Status: 403, Times: 1})
+		w.remove("workers", vm)
+		w.run(5 * time.Minute)
+		w.check(w.sim.DeleteResource(vm.ID))
+		w.check(w.sim.AddResource(osDisk("doomed-osdisk", nil)))
+		want := w.sim.ResourceIDs()
+		w.run(15 * time.Minute)
+		w.holds(want)
+	})
+}

@@ -405,3 +405,13 @@ func nodes(machines ...azuresim.Machine) (all []*corev1.Node) {
 	}
 	return all
 }
+
+// runWith keeps the loop going for a cluster that has exactly these Nodes.
+func (w *world) runWith(d time.Duration, shown ...*corev1.Node) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(scanInterval) {
+		w.check(w.Refresh(w.t.Context()))
+		for _, n := range shown {
+			w.NodeGroupForNode(n)
+		}
+	}
+}
