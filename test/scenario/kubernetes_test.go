@@ -79,7 +79,7 @@ func (a *apiServer) names(annotation string) (names []string) {
 }
 
 func (a *apiServer) RoundTrip(r *http.Request) (*http.Response, error) {
-	reply := &http.Response{StatusCode: 200, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader("{}"))}
+	reply := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader("{}"))}
 	switch name := path.Base(r.URL.Path); r.Method {
 	case http.MethodGet:
 		ctx, cancel := context.WithCancel(r.Context())
