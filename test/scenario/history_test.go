@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 90, "how many random histories to run")
+	histories = flag.Int("histories", 100, "how many random histories to run")
 	firstSeed = flag.Int("seed", 0, "the seed of the first history")
 )
 
@@ -33,8 +33,11 @@ func TestRandomHistories(t *testing.T) {
 		t.Run(fmt.Sprint("lane=", lane), func(t *testing.T) {
 			t.Parallel()
 			for seed := *firstSeed + lane; seed < *firstSeed+*histories; seed += lanes {
-				name := kindNames[seed%len(kindNames)]
-				t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) { runHistory(t, kinds[name], seed) })
+				name, k := "Parking", setKind(parking(0, "azscaler-max-parked", "3").ScaleSets[0])
+				if i := seed % (len(kindNames) + 1); i < len(kindNames) {
+					name, k = kindNames[i], kinds[kindNames[i]]
+				}
+				t.Run(fmt.Sprintf("%s/seed=%d", name, seed), func(t *testing.T) { runHistory(t, k, seed) })
 			}
 		})
 	}
@@ -44,8 +47,8 @@ func TestRandomHistories(t *testing.T) {
 type history struct {
 	*world
 	*rand.Rand
-	spot, flexible bool
-	story          []string
+	spot, flexible, parks bool
+	story                 []string
 }
 
 func runHistory(t *testing.T, k kind, seed int) {
@@ -57,8 +60,9 @@ func runHistory(t *testing.T, k kind, seed int) {
 	simulate(t, s, func(w *world) {
 		h := &history{world: w, Rand: random}
 		for _, set := range s.ScaleSets {
-			h.spot, h.flexible = set.Spot, set.Flexible
+			h.spot, h.flexible, h.parks = set.Spot, set.Flexible, set.Tags != nil
 		}
+		h.restart()
 		defer func() {
 			if w.t.Failed() {
 				w.t.Logf("switches: %+v\n%s", s.Switches, strings.Join(h.story, "\n"))
@@ -74,6 +78,14 @@ func runHistory(t *testing.T, k kind, seed int) {
 		h.converge(before)
 		h.checkRequests()
 	})
+}
+
+func (h *history) restart() {
+	if h.parks {
+		h.withKubernetes()
+	} else {
+		h.world.restart()
+	}
 }
 
 func (h *history) tell(format string, args ...any) {

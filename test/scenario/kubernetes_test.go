@@ -30,10 +30,10 @@ type apiServer struct {
 	events chan []byte
 }
 
-// withKubernetes restarts the provider with access to a Ready Node for each VM.
-func (w *world) withKubernetes() *apiServer {
+// withKubernetes restarts the provider with access to a Ready Node for each machine.
+func (w *world) withKubernetes(machines ...azuresim.Machine) *apiServer {
 	api := &apiServer{nodes: map[string]*corev1.Node{}, events: make(chan []byte, 1000)}
-	for _, m := range w.sim.Machines() {
+	for _, m := range machines {
 		n := nodeOf(m)
 		n.TypeMeta, n.ResourceVersion = metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, "1"
 		n.Status.Conditions, n.Annotations = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}, map[string]string{}
@@ -148,7 +148,7 @@ func TestParkedVMsAreStartedBeforeAnyIsCreated(t *testing.T) {
 		s := parking(10)
 		s.ScaleSets[0].Flexible = flexible
 		bothWays(t, s, func(w *world) {
-			api := w.withKubernetes()
+			api := w.withKubernetes(w.sim.Machines()...)
 			w.scaleDown(api, w.machines("workers")[1:])
 			g := w.group("workers")
 			equal(w, "the target, the instances and the Nodes", [3]int{g.TargetSize(), len(g.Nodes()), len(api.names(""))}, [3]int{1, 1, 1})
@@ -166,7 +166,7 @@ func TestParkedVMsAreStartedBeforeAnyIsCreated(t *testing.T) {
 
 func TestAParkedVMThatFindsNoRoomIsReported(t *testing.T) {
 	simulate(t, parking(3, "azscaler-max-parked", "1"), func(w *world) {
-		w.scaleDown(w.withKubernetes(), w.machines("workers")[1:])
+		w.scaleDown(w.withKubernetes(w.sim.Machines()...), w.machines("workers")[1:])
 		equal(w, "VMs deleted over the cap", len(w.sim.Destroyed()), 1)
 		w.sim.SetStockOuts(azuresim.StockOut{})
 		g := w.group("workers")
@@ -199,7 +199,7 @@ func TestProtectionIsHonoured(t *testing.T) {
 			w.wantError(w.tryRemove(w.group("workers"), vms[0], vms[1]), cloudprovider.ErrRefused)
 			equal(w, "messages without Kubernetes access", w.logged(vms[0].Name, "--kubernetes-access"), 1)
 
-			api := w.withKubernetes()
+			api := w.withKubernetes(w.sim.Machines()...)
 			api.change(vms[2].HostName, func(n *corev1.Node) { n.Annotations[scaleDownDisabled] = "true" })
 			annotated := func(machines ...azuresim.Machine) func() bool {
 				return func() bool {
