@@ -326,7 +326,8 @@ func (h *history) leaks(before []string, vms []azuresim.Machine) []string {
 	return append(without(before, now), slices.DeleteFunc(added, func(id string) bool {
 		if body, _ := h.sim.Resource(id); strings.Contains(id, "/roleAssignments/") {
 			properties, _ := body["properties"].(map[string]any)
-			return strings.Contains(used.String(), fmt.Sprint(properties["principalId"]))
+			// One that azscaler was forbidden to remove is only reported.
+			return strings.Contains(used.String(), fmt.Sprint(properties["principalId"])) || h.logged("may not remove", id) > 0
 		}
 		vm, _, _ := strings.Cut(id, "/extensions/")
 		return slices.ContainsFunc([]string{" ", "]"}, func(end string) bool { return strings.Contains(used.String(), strings.ToLower(vm)+end) })
