@@ -30,7 +30,7 @@ type plan struct {
 }
 
 var (
-	fullRun  = plan{sets: 50, nodes: 100, loops: 8, samples: 3, hours: 4, removed: 200, fullCycle: true}
+	fullRun  = plan{sets: 50, nodes: 100, loops: 6, samples: 3, hours: 4, removed: 200, fullCycle: true}
 	quickRun = plan{sets: 5, nodes: 20, loops: 2, samples: 1, hours: 2, removed: 20}
 )
 
@@ -51,7 +51,7 @@ func run() error {
 	quick := flag.Bool("quick", false, "a small run that checks the benchmark itself")
 	sets := flag.Int("sets", 0, "scale sets in the fleet (default 50)")
 	nodes := flag.Int("nodes", 0, "nodes in each set (default 100)")
-	loops := flag.Int("loops", 0, "loops to time (default 8)")
+	loops := flag.Int("loops", 0, "loops to time (default 6)")
 	only := flag.String("only", "", "the providers to run, of builtin,fixed,azscaler,floor (default all)")
 	parts := flag.String("parts", "loop,pending,hours,events", "the measurements to take")
 	chart := flag.String("chart", "", "also draw the main figures in this SVG file")
