@@ -22,6 +22,8 @@ type Offer struct {
 
 type product struct{ location, size string }
 
+func (p product) String() string { return p.size + " in " + p.location }
+
 func (o Offer) product() product { return product{In("", o.Location).Location, o.Size} }
 
 type terms struct{ windows, spot bool }
