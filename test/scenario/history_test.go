@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -327,7 +328,7 @@ func (h *history) leaks(before []string, vms []azuresim.Machine) []string {
 		if body, _ := h.sim.Resource(id); strings.Contains(id, "/roleAssignments/") {
 			properties, _ := body["properties"].(map[string]any)
 			// One that azscaler was forbidden to remove is only reported.
-			return strings.Contains(used.String(), fmt.Sprint(properties["principalId"])) || h.logged("may not remove", id) > 0
+			return strings.Contains(used.String(), fmt.Sprint(properties["principalId"])) || h.logged("may not remove", path.Base(id)) > 0
 		}
 		vm, _, _ := strings.Cut(id, "/extensions/")
 		return slices.ContainsFunc([]string{" ", "]"}, func(end string) bool { return strings.Contains(used.String(), strings.ToLower(vm)+end) })
