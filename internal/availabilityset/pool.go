@@ -169,7 +169,7 @@ func (p *Pool) Declared(ctx context.Context) (teardown.Declared, error) {
 	declared := teardown.Declared{Cluster: p.config.Owner()}
 	template, facts, err := p.Load(ctx)
 	if failure := arm.Explain(err); failure != nil {
-		if failure.Transient() {
+		if failure.Cause != arm.NotFound && failure.Cause != arm.Invalid {
 			return declared, arm.Unsent(err)
 		}
 		return declared, nil

@@ -94,3 +94,17 @@ func TestALeftoverDiskDoesNotBlockGrowth(t *testing.T) {
 		w.settles("workers", 1)
 	})
 }
+
+func TestAVMWaitsForTheTemplateThatSaysWhatItOwns(t *testing.T) {
+	s := standardPool(azuresim.Pool{Count: 1, DataDisks: 1})
+	s.Faults = []azuresim.Fault{{Path: "/exportTemplate$", Status: 403}}
+	simulate(t, s, func(w *world) {
+		want := slices.DeleteFunc(w.sim.ResourceIDs(), func(id string) bool { return strings.Contains(id, "k8s-workers-") })
+		w.remove("workers", w.machines("workers")...)
+		w.run(time.Minute)
+		equal(w, "writes", len(w.writes()), 0)
+		w.sim.ClearFaults()
+		w.remove("workers", w.machines("workers")...)
+		w.holdsAgain(want)
+	})
+}
