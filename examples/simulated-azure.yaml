@@ -16,7 +16,3 @@ vms:
   - name: old-node
     deletePublicIP: true
     dataDisks: [{name: pvc-7d1c}]
-resources:
-  - id: /subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/rg/providers/Microsoft.Network/virtualNetworks/default-vnet
-    properties:
-      subnets: [{name: default, properties: {addressPrefix: 10.0.0.0/24}}]

@@ -6,8 +6,8 @@ func (s *Sim) machineView(m *machine, expand bool) object {
 	view["etag"] = m.res.etag()
 	properties["provisioningState"], properties["vmId"], properties["timeCreated"] = m.state(), m.vmID, timestamp(m.res.created)
 	delete(properties, "protectionPolicy")
-	if m.protected || m.protectedFromBatch {
-		properties["protectionPolicy"] = object{"protectFromScaleIn": m.protected, "protectFromScaleSetActions": m.protectedFromBatch}
+	if m.uniform() || !s.switches.FlexibleProtectionInSetList {
+		m.showProtection(view)
 	}
 	if expand {
 		properties["instanceView"] = m.instanceView()
@@ -113,5 +113,11 @@ func (m *machine) instanceNICView() object {
 			"provisioningState": stateSucceeded, "primary": true,
 			"virtualMachine": reference(m.res.id), "ipConfigurations": array(configuration),
 		},
+	}
+}
+
+func (m *machine) showProtection(view object) {
+	if m.protected || m.protectedFromBatch {
+		assign(view, "properties.protectionPolicy", object{"protectFromScaleIn": m.protected, "protectFromScaleSetActions": m.protectedFromBatch})
 	}
 }

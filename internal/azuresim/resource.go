@@ -19,6 +19,9 @@ func (s *Sim) getScope(r *request) (reply, *failure) {
 }
 
 func (s *Sim) getResource(r *request) (reply, *failure) {
+	if r.kind == typeSubnet && s.find(r.String()) == nil && s.find(r.path(2)) == nil { // an undeclared network is assumed to exist
+		return success(object{"id": r.String(), "name": r.name(), "properties": object{"addressPrefix": "10.0.0.0/8", "provisioningState": stateSucceeded}})
+	}
 	res, f := s.target(r)
 	if f != nil {
 		return reply{}, f

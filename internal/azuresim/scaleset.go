@@ -170,7 +170,11 @@ func (s *Sim) listInstances(r *request) (reply, *failure) {
 	expand := expandsInstanceView(r)
 	return s.machinePage(r, set.status(s.readsStale()).members, func(m *machine) object {
 		if set.flexible {
-			return object{"id": m.res.id, "name": m.name(), "instanceId": m.instanceID, "type": typeVM, "location": m.location}
+			view := object{"id": m.res.id, "name": m.name(), "instanceId": m.instanceID, "type": typeVM, "location": m.location}
+			if s.switches.FlexibleProtectionInSetList {
+				m.showProtection(view)
+			}
+			return view
 		}
 		return s.machineView(m, expand)
 	})

@@ -111,6 +111,8 @@ type Switches struct {
 	SlowListing bool `json:"slowListing,omitempty"`
 	// ExpandOmitsModel leaves the model and tags out of a VM list with $expand=instanceView.
 	ExpandOmitsModel bool `json:"expandOmitsModel,omitempty"`
+	// FlexibleProtectionInSetList shows a Flexible instance's protection in the set's list of VMs, and not on the VM.
+	FlexibleProtectionInSetList bool `json:"flexibleProtectionInSetList,omitempty"`
 	// LateCascade deletes a VM's parts ten seconds after its own operation has ended.
 	LateCascade bool `json:"lateCascade,omitempty"`
 	// SubnetFullAsync accepts a scale-set write that the subnet has no room for, and fails it later.

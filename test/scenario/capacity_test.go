@@ -34,6 +34,7 @@ func TestALateAllocationFailureIsReportedAtOnce(t *testing.T) {
 }
 
 func TestGrowthTakesWhatFits(t *testing.T) {
+	t.Parallel()
 	const subnet = home + "/providers/Microsoft.Network/virtualNetworks/net/subnets/small"
 	set := azuresim.ScaleSet{Name: "workers", Size: "Standard_D8s_v5", Capacity: 2}
 	spot, cramped, single := set, set, set
@@ -103,6 +104,7 @@ func TestEvictionsAreNoticedAndReplaced(t *testing.T) {
 }
 
 func TestADeclaredPoolFindsRoomElsewhere(t *testing.T) {
+	t.Parallel()
 	for _, code := range []string{"ZonalAllocationFailed", "SkuNotAvailable"} {
 		t.Run(code, func(t *testing.T) {
 			s := setup{pools: workersPool(0, 50, "sizes: [Standard_D2s_v5, Standard_D4s_v5], zones: [1, 2, 3]")}

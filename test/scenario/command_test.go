@@ -111,6 +111,7 @@ func TestComparePrintsTheCommandThatClosesTheDifferences(t *testing.T) {
 }
 
 func TestInstancesDescribesEveryVM(t *testing.T) {
+	t.Parallel()
 	for _, name := range kindNames {
 		t.Run(name, func(t *testing.T) {
 			s := kinds[name].setup(0, 5)

@@ -73,6 +73,7 @@ func TestDoctorFindsEachFault(t *testing.T) {
 		{"quota", "fault", "quota cores", func(s *setup) { s.Quotas = map[string]int{"cores": 3} }},
 		{"quota", "skipped", "could not check", fail("/usages$", 403)},
 		{"subnet", "warning", "room for 10 more", func(s *setup) { s.Resources[0] = network("nodes", "10.0.0.0/28")[0] }},
+		{"subnet", "fault", "does not exist", func(s *setup) { s.Resources[0] = network("other", "10.0.0.0/24")[0] }},
 		{"capacity", "warning", "allows this set 100", func(s *setup) {
 			s.ScaleSets[0].SinglePlacementGroup, s.ScaleSets[0].Tags["max"] = true, "101"
 		}},
@@ -118,8 +119,6 @@ func TestDoctorChecksWhatAPoolNeedsToGrow(t *testing.T) {
 		w.wantFinding("growth", "fault", "DeploymentNotFound")
 	})
 	s := setup{pools: workersPool(0, 5, "sizes: [Standard_D2s_v3], loadBalancer: {publicIP: front}")}
-	s.Resources = network("default", "10.0.0.0/24")
-	s.Resources[0].ID = home + "/providers/Microsoft.Network/virtualNetworks/nodes"
 	simulate(t, s, func(w *world) {
 		w.wantFinding("growth", "fault", "pool apply")
 		w.command("", "pool", "apply").want(w, 0)

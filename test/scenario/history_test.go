@@ -29,6 +29,7 @@ const historyMin, historyMax, historySteps = 1, 8, 14
 // wrong. The seed fixes the kind, the switches and the steps; the order in
 // which goroutines run at one instant is left to the scheduler.
 func TestRandomHistories(t *testing.T) {
+	t.Parallel()
 	const lanes = 4
 	for lane := range lanes {
 		t.Run(fmt.Sprint("lane=", lane), func(t *testing.T) {

@@ -72,7 +72,7 @@ func switchesFrom(on func() bool) (s azuresim.Switches) {
 		&s.CapacityDropsAtAccept, &s.DeleteRaisesETag, &s.CapacityRevertsOnFailure, &s.DeallocatedLeaveCapacity, &s.StaleIDRejectsBatch,
 		&s.EmptyIDsMeanAll, &s.OverlappingDeletesConflict, &s.WritesPreempt, &s.PreemptedWorkFinishes, &s.ContinuousRefill, &s.LongPollHints,
 		&s.EmptyPages, &s.ShuffleCase, &s.SlowListing, &s.ExpandOmitsModel, &s.LateCascade, &s.SubnetFullAsync, &s.RefuseForceDelete,
-		&s.DisksInheritTags, &s.PutClearsTags, &s.PatchMergesTags, &s.LocksBlockDeleteActions, &s.DeleteMachinesKeepsCount,
+		&s.DisksInheritTags, &s.PutClearsTags, &s.PatchMergesTags, &s.LocksBlockDeleteActions, &s.DeleteMachinesKeepsCount, &s.FlexibleProtectionInSetList,
 	} {
 		*field = on()
 	}

@@ -193,7 +193,7 @@ func TestDeallocateModeSaysWhyItIsRefused(t *testing.T) {
 
 func TestProtectionIsHonoured(t *testing.T) {
 	for _, flexible := range []bool{false, true} {
-		simulate(t, sets(azuresim.ScaleSet{Name: "workers", Capacity: 3, Flexible: flexible}), func(w *world) {
+		bothWays(t, sets(azuresim.ScaleSet{Name: "workers", Capacity: 3, Flexible: flexible}), func(w *world) {
 			vms := w.machines("workers")
 			w.check(w.sim.Protect(vms[0].ID, true))
 			w.wantError(w.tryRemove(w.group("workers"), vms[0], vms[1]), cloudprovider.ErrRefused)

@@ -41,6 +41,7 @@ func (w *world) idle(d time.Duration) {
 }
 
 func TestHundredsOfEmptySetsCostFewReads(t *testing.T) {
+	t.Parallel()
 	simulate(t, fleet(300, 20, 6), func(w *world) {
 		w.within(30*time.Second, "all are ready", func() bool { return len(w.NodeGroups()) == 300 })
 		for _, g := range w.NodeGroups() {
@@ -65,6 +66,7 @@ func TestHundredsOfEmptySetsCostFewReads(t *testing.T) {
 }
 
 func TestTenTimesTheUsualSize(t *testing.T) {
+	t.Parallel()
 	if !*large {
 		t.Skip("takes minutes under the race detector; make soak runs it")
 	}
@@ -97,6 +99,7 @@ func (w *world) wantBudgets() {
 }
 
 func TestABurstIsNotThrottled(t *testing.T) {
+	t.Parallel()
 	simulate(t, fleet(20, 0, 0), func(w *world) {
 		w.group("set0019")
 		for _, g := range w.NodeGroups() {

@@ -31,6 +31,7 @@ func TestNothingIsWrittenWhileTheSizeIsUnknown(t *testing.T) {
 }
 
 func TestFailedDeletesDoNotLowerTheNextWrite(t *testing.T) {
+	t.Parallel()
 	bothWays(t, workers(86), func(w *world) {
 		w.fault(azuresim.Fault{Method: "POST", Async: true, Code: "InternalExecutionError"})
 		w.remove("workers", w.machines("workers")[:38]...)
@@ -43,6 +44,7 @@ func TestFailedDeletesDoNotLowerTheNextWrite(t *testing.T) {
 }
 
 func TestAMisreportedCapacityIsNotBelieved(t *testing.T) {
+	t.Parallel()
 	for name, capacity := range map[string]*int{"zero": new(0), "omitted": nil} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, workers(90), func(w *world) {
@@ -118,6 +120,7 @@ func TestRetryAfterHoldsForEverySet(t *testing.T) {
 }
 
 func TestSingleDeletesAreMerged(t *testing.T) {
+	t.Parallel()
 	bothWays(t, sets(azuresim.ScaleSet{Name: "workers", Capacity: 100, Spot: true}), func(w *world) {
 		g, start := w.group("workers"), time.Now()
 		var all sync.WaitGroup
@@ -143,6 +146,7 @@ func TestSingleDeletesAreMerged(t *testing.T) {
 }
 
 func TestAStuckDeleteDoesNotBlockGrowth(t *testing.T) {
+	t.Parallel()
 	simulate(t, workers(50), func(w *world) {
 		for _, m := range w.machines("workers")[:3] {
 			w.check(w.sim.SetState(m.ID, "Deleting", "", "running"))

@@ -95,6 +95,7 @@ func TestSweepRemovesEveryLeakOfOursAndNothingElse(t *testing.T) {
 }
 
 func TestAFailedListingSweepsNothing(t *testing.T) {
+	t.Parallel()
 	for _, path := range []string{"networkInterfaces", "publicIPAddresses", "disks", "virtualMachines", "deployments/?", "resources", "storageAccounts", "pods", "osdisk", "exportTemplate"} {
 		t.Run(path, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(1, 2))

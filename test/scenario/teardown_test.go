@@ -220,6 +220,7 @@ func TestFiftyVMsGoAboutAsFastAsOne(t *testing.T) {
 }
 
 func TestFailedCreationsLeaveNothing(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"AvailabilitySet", "Declared"} {
 		for _, code := range []string{"AllocationFailed", "SkuNotAvailable"} {
 			t.Run(name+"/"+code, func(t *testing.T) {
