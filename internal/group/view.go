@@ -20,6 +20,7 @@ const (
 	// A group in motion is read again after half the time since it last
 	// changed, within these bounds.
 	minGap, maxBusyGap = 10 * time.Second, time.Minute
+	parkingDoubt       = 5 * time.Minute
 	// NameRest is how long a machine that has gone is remembered, and its name
 	// left unused. It outlasts its Node, and the autoscaler's cache of instances.
 	NameRest = 10 * time.Minute
@@ -90,7 +91,8 @@ func (g *Group) nextRead() time.Time {
 		gap = minGap
 	case g.inMotion():
 		gap = min(decay, maxBusyGap)
-	case v.Doubtful:
+	// Parking leaves no trace in the set, so a reading that lagged behind it would stand until the backstop.
+	case v.Doubtful, g.parks() && v.readAt.Sub(v.changedAt) < parkingDoubt:
 		gap = min(decay, gap)
 	}
 	return latest(v.readAt.Add(gap), v.notBefore, v.paced)

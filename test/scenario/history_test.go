@@ -268,7 +268,7 @@ func (h *history) converge(before []string) {
 		up, listed := 0, g.Nodes()
 		for _, m := range h.machines("workers") {
 			switch i := slices.IndexFunc(listed, func(in cloudprovider.Instance) bool { return in.ID == m.ProviderID }); {
-			case m.Power == "deallocated" && m.Provisioning == "Succeeded" && i < 0:
+			case strings.HasPrefix(m.Power, "deallocat") && m.Provisioning == "Succeeded" && i < 0: // parked or evicted
 			case i < 0 || listed[i].State != cloudprovider.InstanceRunning || (m.Provisioning != "Succeeded" && m.Provisioning != "Failed"):
 				up = -1000
 			case h.joined[m.VMID] && m.Power == "running":

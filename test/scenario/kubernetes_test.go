@@ -224,3 +224,16 @@ func TestProtectionIsHonoured(t *testing.T) {
 		})
 	}
 }
+
+func TestAStaleReadingOfAParkedVMIsCorrected(t *testing.T) {
+	simulate(t, parking(3), func(w *world) {
+		w.withKubernetes()
+		w.remove("workers", w.machines("workers")[:2]...)
+		w.run(scanInterval)
+		w.withKubernetes()
+		g := w.group("workers")
+		w.sim.StaleReads(3)
+		w.run(5 * time.Minute)
+		equal(w, "the target", g.TargetSize(), 1)
+	})
+}
