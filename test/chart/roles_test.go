@@ -26,7 +26,8 @@ var implied = map[string][]string{
 	"scale-sets":          {"/join/action", "/instanceView/read"},
 	"flexible-scale-sets": {"/join/action", "/instanceView/read", "virtualMachines/write", "virtualMachines/delete", "disks/write", "networkInterfaces/write", "publicIPAddresses/read", "publicIPAddresses/delete"},
 	"availability-sets":   {"/join/action", "/instanceView/read", "disks/write", "availabilitySets/read", "availabilitySets/write"},
-	"declared-pools":      {"/assign/action", "disks/write", "disks/delete", "networkInterfaces/delete"},
+	"aks-pools":           {"/instanceView/read"},
+	"declared-pools":      {"/assign/action", "/instanceView/read", "disks/write", "disks/delete", "networkInterfaces/delete"},
 }
 
 // use is a way of running azscaler, and the roles that docs/install.md prescribes for it.
