@@ -13,7 +13,7 @@ linters:
   exclusions:
     generated: lax
     rules:
-      - path: ^(cmd|test)/|_test\.go$
+      - path: (^|/)(cmd|test)/|_test\.go$
         linters: [forbidigo]
 issues:
   max-issues-per-linter: 0
