@@ -268,6 +268,23 @@ func TestANewDiskUnderAnOldNameIsKept(t *testing.T) {
 	})
 }
 
+// A new VM's disks are tagged after its creation, and Azure Policy can tag anything at any time.
+func TestAPartThatIsTaggedWhileItsVMGoesIsStillDeleted(t *testing.T) {
+	s := removedVM(azuresim.VM{DeleteOptions: true, DataDisks: []azuresim.DataDisk{{Name: "removed-scratch", Delete: true}}})
+	s.Switches.LateCascade = true
+	simulate(t, s, func(w *world) {
+		want := w.survivors("")
+		w.remove("workers", w.machines("workers")[0])
+		w.run(scanInterval)
+		equal(w, "deletes so far", len(w.calls("DeleteVM", "DeleteNIC", "DeleteDisk")), 1)
+		for _, id := range without(w.sim.ResourceIDs(), want) {
+			w.check(w.sim.SetTags(id, map[string]string{"cost-centre": "42"}))
+		}
+		w.holdsAgain(want)
+		equal(w, "parts that were kept, and deleted", [2]int{w.logged(`"Kept"`), len(w.calls("DeleteNIC", "DeleteDisk"))}, [2]int{0, 3})
+	})
+}
+
 // copyOf is a disk that was restored from a snapshot, with these tags.
 func copyOf(name string, tags map[string]string) azuresim.Resource {
 	disk := osDisk(name, tags)

@@ -121,7 +121,7 @@ func (p planner) addNIC(ctx context.Context, ref *armcompute.NetworkInterfaceRef
 		return armerror.IncompleteReply("NIC "+r.ID.Name, "ipConfigurations")
 	}
 	nic := p.add(Part{
-		Kind: NIC, ID: *ref.ID, Reason: "the VM references it", uid: r.UID, stillOurs: r.unchanged,
+		Kind: NIC, ID: *ref.ID, Reason: "the VM references it", uid: r.UID, stillOurs: r.same,
 		cascades: arm.Value(arm.Value(ref.Properties).DeleteOption) == armcompute.DeleteOptionsDelete,
 	})
 	for _, address := range r.PublicIPs {
@@ -180,7 +180,7 @@ func (p planner) addOSDisk(ctx context.Context, disk *armcompute.OSDisk) error {
 		if err != nil || !exists {
 			return err
 		}
-		part.uid, part.stillOurs = r.UID, r.unchanged
+		part.uid, part.stillOurs = r.UID, r.same
 	}
 	switch {
 	case !onlyAttached(disk.CreateOption):
@@ -207,7 +207,7 @@ func (p planner) addDataDisk(ctx context.Context, disk *armcompute.DataDisk, all
 			return err
 		}
 		r = managed
-		part.uid, part.stillOurs = managed.UID, managed.unchanged
+		part.uid, part.stillOurs = managed.UID, managed.same
 	}
 	switch {
 	case r.Volume():

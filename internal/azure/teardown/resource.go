@@ -66,9 +66,16 @@ type Address struct {
 // Volume reports whether the resource is a Kubernetes persistent volume.
 func (r Resource) Volume() bool { return r.Kind == Disk && tags.PersistentVolume(r.ID.Name, r.Tags) }
 
-// unchanged reports whether now is the same resource, with the same tags.
+// same reports whether now is the same resource. A NIC that is written again for
+// another VM keeps its UID, and gets a new time of creation.
+func (r Resource) same(now Resource) bool {
+	return now.UID == r.UID && now.Created.Equal(r.Created)
+}
+
+// unchanged is same for a resource that was chosen by its tags. A VM's parts are chosen by
+// the VM, and their tags can change at any time: a new VM's disks are tagged after its creation.
 func (r Resource) unchanged(now Resource) bool {
-	return now.UID == r.UID && now.Created.Equal(r.Created) && maps.Equal(now.Tags, r.Tags)
+	return r.same(now) && maps.Equal(now.Tags, r.Tags)
 }
 
 func newResource(kind Kind, id *string, all map[string]*string) Resource {
