@@ -224,6 +224,24 @@ func TestAWithdrawnRequestIsUndone(t *testing.T) {
 	})
 }
 
+func TestAnUndoDeletesNoVMThatIsAboutToJoin(t *testing.T) {
+	s := fleetOf(3, 9)
+	s.Timing.Create = azuresim.Duration(30 * time.Second)
+	for after := 20 * time.Second; after <= 32*time.Second; after += 2 * time.Second {
+		t.Run(after.String(), func(t *testing.T) {
+			working(t, s, func(c *workCluster, old []azuresim.Machine) {
+				c.request(old[0])
+				c.reaches("Adding")
+				c.pass(after)
+				c.annotate(old[0], "azscaler/replacement-requested", "")
+				c.pass(3 * time.Minute)
+				c.untouched(old)
+				equal(c.world, "whether the new VM had a Node to cordon before it was deleted", c.joined[c.sim.Destroyed()[0].VMID], true)
+			})
+		})
+	}
+}
+
 func TestARestartInAnyPhaseCarriesOn(t *testing.T) {
 	for _, phase := range []string{"Adding", "Draining", "Detaching", "Deleting"} {
 		t.Run(phase, func(t *testing.T) {

@@ -64,6 +64,8 @@ func (p *executor) takeBack(w work, i int) (done bool) {
 		return !expected || (!p.claim(w, i, state.VM.InTarget) && g.Requested == 0)
 	case !vm.Exists(), p.now.Sub(vm.Created) >= surplusAge:
 		return true
+	case n == nil && vm.Live() && p.now.Sub(vm.Created) < g.JoinTimeout:
+		// Its kubelet could register and take pods while the delete is on its way. Once it has a Node, that is cordoned first.
 	case n == nil && (vm.InTarget() || unaccepted(vm)):
 		p.step(Step{Node: p.byName[w.Key()], Action: DeleteUnjoined, Group: g, VM: vm})
 	case unaccepted(vm) && !p.latest(n).Phase.active():
