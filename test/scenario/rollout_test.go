@@ -280,6 +280,19 @@ func TestAFullReservationIsReplacedWithinItByDeletingFirst(t *testing.T) {
 	})
 }
 
+func TestARollOutThatDeletesFirstSurvivesTheLossOfItsSize(t *testing.T) {
+	const policy = "], zones: [1], disruption: {drift: true, deleteFirst: true}"
+	workingPool(t, poolV2(3, 3, "sizes: ["+d4+policy), map[string]int{inPool(d4, 1, "regular"): 3}, func(c *workCluster, old []azuresim.Machine) {
+		c.declare(3, 3, "sizes: ["+d4+policy+", revision: b")
+		c.reaches("Draining")
+		c.sim.SetStockOuts(azuresim.StockOut{Size: d4})
+		c.pass(5 * time.Minute)
+		equal(c.world, "VMs while the size is short", len(c.sim.Machines()), 2)
+		c.declare(3, 3, "sizes: ["+d2+policy+", revision: b")
+		c.replaced(3, 15*time.Minute, old...)
+	})
+}
+
 func TestABrokenImageCostsOneNodeThatIsDeletedFirst(t *testing.T) {
 	s := fleetOf(5, 5, onDrift, "true", "azscaler-delete-first", "true")
 	s.Nodes = []string{"0:5:workers"}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/azscaler/azscaler/internal/azure/armerror"
 	"github.com/azscaler/azscaler/internal/config/tags"
 	"github.com/azscaler/azscaler/internal/kube"
+	"github.com/azscaler/azscaler/internal/offering"
 	"github.com/azscaler/azscaler/internal/pool/state"
 )
 
@@ -193,6 +195,41 @@ func TestWhatIsBought(t *testing.T) {
 	})
 }
 
+func TestARefillWaitsOnlyForWhatCanCome(t *testing.T) {
+	// The old node was one of four cores in zone 1, where its pods have their disks.
+	owed := func(arrange func(*world)) func(*world) {
+		return func(w *world) {
+			w.group.Offering.Zone, w.Nodes[0].VM.Phase = "1", state.Missing
+			w.record(w.Nodes[0], Move{Phase: Refilling, Reason: Drift, DeleteFirst: true, Since: now, New: []NewNode{{Group: "g", Zonal: true, Owed: true, After: now}}})
+			arrange(w)
+		}
+	}
+	limit := func(w *world, cpus int) {
+		w.Allowance = &state.Allowance{Limit: offering.NoLimit, PerVM: map[string]offering.Spending{"g": {VMs: 1, CPUs: 4}}}
+		w.Allowance.Limit.CPUs = cpus
+	}
+	const refills = "n0 Refilling ReplacementAdding; pool +%s"
+	decide(t, []decision{
+		{"its size is short", owed(func(w *world) { w.group.Row.Room = 0; w.offer("small", 2, "1", 1) }), ""},
+		{"its size has left the pool", owed(func(w *world) {
+			w.group.Row = nil
+			w.offer("small", 2, "1", 1)
+			w.offer("elsewhere", 4, "2", 0.5)
+		}), fmt.Sprintf(refills, "small")},
+		{"and a larger one is short", owed(func(w *world) {
+			w.group.Row, w.offer("large", 8, "1", 2).Row.Room = nil, 0
+			w.offer("small", 2, "1", 1)
+		}), ""},
+		{"its zone has left the pool", owed(func(w *world) {
+			w.group.Row = nil
+			w.offer("small", 2, "2", 0.5)
+			w.offer("elsewhere", 4, "2", 1)
+		}), fmt.Sprintf(refills, "elsewhere")},
+		{"the limits leave room for it", owed(func(w *world) { limit(w, 40) }), fmt.Sprintf(refills, "g")},
+		{"the limits have fallen", owed(func(w *world) { limit(w, 39) }), "n0 forgotten cordon=false"},
+	})
+}
+
 func TestRepair(t *testing.T) {
 	decide(t, []decision{
 		{"not dead for long enough", func(w *world) { w.kill(9*time.Minute, 5) }, ""},
@@ -275,6 +312,10 @@ func TestEachPhase(t *testing.T) {
 		}
 	}
 	asItIs := func(*world, *Node, *Node) {}
+	unjoined := func(w *world, _, n *Node) {
+		n.VM.Group = w.group.ID
+		w.Nodes, w.group.VMs = w.Nodes[:10], append(w.group.VMs, n.VM)
+	}
 	tainted := func(key string) []corev1.Taint {
 		return []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}}
 	}
@@ -359,6 +400,8 @@ func TestEachPhase(t *testing.T) {
 		{"the minimum rises then", in(Deleting, time.Minute, func(w *world, old, _ *Node) { old.VM.Phase, w.Min = state.RemovalQueued, 11 }), "n0 take the delete back"},
 
 		{"undoing drains the new node", in(Undoing, time.Minute, asItIs), "n10 Draining cordon=true ReplacementDraining"},
+		{"it waits for a VM that may yet join", in(Undoing, time.Minute, unjoined), ""},
+		{"and deletes one that has had its time", in(Undoing, 15*time.Minute, unjoined), "n0 delete the new VM"},
 		{"once the old one is uncordoned", func(w *world) {
 			in(Draining, time.Minute, asItIs)(w)
 			w.moves[0].Phase = Undoing

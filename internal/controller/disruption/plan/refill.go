@@ -91,12 +91,17 @@ func (p *executor) orderOwed(w work, i int) {
 		added := p.order(g, "in place of Node "+w.Key(), events.Event{})
 		w.New[i].Group, w.New[i].After = added.Group, added.After
 		p.enter(w.Move, Refilling, normal(events.ReplacementAdding, "Adding a VM in place of Node %s", w.Key()))
-	case t.target >= t.Max && !requested && t.live == t.target:
-		// The maximum has fallen, or other moves have taken the autoscaler's VMs for their own.
+	case (t.target >= t.Max || t.limitsRuleOut(p.groupsLike(t, w.New[i]))) && !requested && t.live == t.target:
+		// The maximum or the limits have fallen, or other moves have taken the autoscaler's VMs for their own.
 		p.forget(w.Move)
 	default:
 		t.wait = cmp.Or(t.wait, "no VM can be had in place of Node "+w.Key())
 	}
+}
+
+// limitsRuleOut reports whether there are groups, and the limits in CPUs and dollars leave room for a VM in none.
+func (t *poolState) limitsRuleOut(groups []*Group) bool {
+	return len(groups) > 0 && !slices.ContainsFunc(groups, func(g *Group) bool { return t.left.Room(t.Allowance.Of(g.ID)) > 0 })
 }
 
 // restoreMinimum makes up for a repair whose VM was never added, because Azure
