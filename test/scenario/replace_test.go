@@ -227,7 +227,7 @@ func TestAWithdrawnRequestIsUndone(t *testing.T) {
 func TestAnUndoDeletesNoVMThatIsAboutToJoin(t *testing.T) {
 	s := fleetOf(3, 9)
 	s.Timing.Create = azuresim.Duration(30 * time.Second)
-	for after := 20 * time.Second; after <= 32*time.Second; after += 2 * time.Second {
+	for after := 20 * time.Second; after < 30*time.Second; after += 2 * time.Second {
 		t.Run(after.String(), func(t *testing.T) {
 			working(t, s, func(c *workCluster, old []azuresim.Machine) {
 				c.request(old[0])

@@ -144,7 +144,7 @@ func (p *Plan) deleteWhenReleased(ctx context.Context, azure *arm.Subscription, 
 	return last
 }
 
-// tryDelete looks at the resource once more, and deletes it if nothing has changed.
+// tryDelete looks at the resource once more, and deletes it if it is still the same, and unattached.
 func (p *Plan) tryDelete(
 	ctx context.Context, azure *arm.Subscription, part *Part, id resourceid.ID, goingUsers []string,
 ) error {

@@ -66,14 +66,14 @@ type Address struct {
 // Volume reports whether the resource is a Kubernetes persistent volume.
 func (r Resource) Volume() bool { return r.Kind == Disk && tags.PersistentVolume(r.ID.Name, r.Tags) }
 
-// same reports whether now is the same resource. A NIC that is written again for
-// another VM keeps its UID, and gets a new time of creation.
+// same reports whether now is the same resource. A NIC that is reused for
+// another VM keeps its UID, and shows that only by a later time in its creation tag.
 func (r Resource) same(now Resource) bool {
-	return now.UID == r.UID && now.Created.Equal(r.Created)
+	return now.UID == r.UID && !now.Created.After(r.Created)
 }
 
-// unchanged is same for a resource that was chosen by its tags. A VM's parts are chosen by
-// the VM, and their tags can change at any time: a new VM's disks are tagged after its creation.
+// unchanged also requires equal tags. It is for leftovers, which are chosen by their tags. The tags
+// of a VM's parts can change at any time: a new VM's disks, for one, are tagged after its creation.
 func (r Resource) unchanged(now Resource) bool {
 	return r.same(now) && maps.Equal(now.Tags, r.Tags)
 }

@@ -216,31 +216,18 @@ func (p *chooser) substitute(t *poolState, owed NewNode) *Group {
 	if was != nil && was.Row != nil && p.roomIn(was, predecessor{}) > 0 {
 		return was
 	}
-	like, one := p.groupsLike(t, owed), func(*Group) int { return 1 }
-	return cmp.Or(p.cheapest(preferring(like, was.sharesZone), predecessor{}, one), p.cheapest(like, predecessor{}, one))
-}
-
-// groupsLike returns the groups that may have an owed node, whether or not they have room now. A shortage passes, and is
-// waited for. But if an edit has taken the node's zone, or every size as large, out of the pool, the others have to do.
-func (p *chooser) groupsLike(t *poolState, owed NewNode) []*Group {
-	like, was := slices.DeleteFunc(slices.Clone(t.Groups), func(g *Group) bool { return g.Row == nil }), p.groups[owed.Group]
-	if owed.Zonal {
-		like = preferring(like, was.sharesZone)
+	for _, anyZone := range []bool{false, !owed.Zonal} {
+		like := p.cheapest(t.Groups, predecessor{}, func(g *Group) int {
+			if was == nil || (atLeastAsLarge(g, was) && (anyZone || g.Offering.Zone == was.Offering.Zone)) {
+				return 1
+			}
+			return 0
+		})
+		if like != nil {
+			return like
+		}
 	}
-	return preferring(like, func(g *Group) bool { return was == nil || atLeastAsLarge(g, was) })
-}
-
-// sharesZone is false for a nil group, which is one that has gone.
-func (g *Group) sharesZone(other *Group) bool {
-	return g != nil && g.Offering.Zone == other.Offering.Zone
-}
-
-// preferring returns the groups that match, or all if none does.
-func preferring(groups []*Group, matches func(*Group) bool) []*Group {
-	if !slices.ContainsFunc(groups, matches) {
-		return groups
-	}
-	return slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !matches(g) })
+	return nil
 }
 
 // groupsBeside returns the groups of the other pools.

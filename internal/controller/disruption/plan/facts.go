@@ -83,7 +83,7 @@ type Details struct {
 	MaxDisks int
 	// Hourly is the list price of one of its VMs, or zero if that is not known.
 	Hourly float64
-	// Row is nil for a group that can only shrink.
+	// Row is nil for a group that can only shrink, or whose nodes cannot be predicted.
 	Row *offering.Row
 }
 

@@ -200,12 +200,12 @@ func TestARefillWaitsOnlyForWhatCanCome(t *testing.T) {
 	owed := func(arrange func(*world)) func(*world) {
 		return func(w *world) {
 			w.group.Offering.Zone, w.Nodes[0].VM.Phase = "1", state.Missing
-			w.record(w.Nodes[0], Move{Phase: Refilling, Reason: Drift, DeleteFirst: true, Since: now, New: []NewNode{{Group: "g", Zonal: true, Owed: true, After: now}}})
+			w.record(w.Nodes[0], Move{Phase: Refilling, Reason: Drift, DeleteFirst: true, Since: ago(time.Hour), New: []NewNode{{Group: "g", Zonal: true, Owed: true, After: now}}})
 			arrange(w)
 		}
 	}
 	limit := func(w *world, cpus int) {
-		w.Allowance = &state.Allowance{Limit: offering.NoLimit, PerVM: map[string]offering.Spending{"g": {VMs: 1, CPUs: 4}}}
+		w.Allowance = &state.Allowance{Limit: offering.NoLimit, PerVM: map[string]offering.Spending{"g": {VMs: 1, CPUs: 4}, "small": {VMs: 1, CPUs: 2}}}
 		w.Allowance.Limit.CPUs = cpus
 	}
 	const refills = "n0 Refilling ReplacementAdding; pool +%s"
@@ -213,10 +213,17 @@ func TestARefillWaitsOnlyForWhatCanCome(t *testing.T) {
 		{"its size is short", owed(func(w *world) { w.group.Row.Room = 0; w.offer("small", 2, "1", 1) }), ""},
 		{"its size has left the pool", owed(func(w *world) {
 			w.group.Row = nil
+			w.offer("tiny", 1, "1", 0.1)
 			w.offer("small", 2, "1", 1)
+			w.offer("arm", 3, "1", 0.5).Template.Labels[corev1.LabelArchStable] = "arm64"
+			offerGPU(&Node{Node: w.offer("gpu", 3, "1", 5).Template})
 			w.offer("elsewhere", 4, "2", 0.5)
 		}), fmt.Sprintf(refills, "small")},
-		{"and a larger one is short", owed(func(w *world) {
+		{"or so it seems to a server that has just started", owed(func(w *world) {
+			w.group.Row, w.WatchedSince = nil, ago(9*time.Minute)
+			w.offer("small", 2, "1", 1)
+		}), ""},
+		{"its size has left, and a larger one is short", owed(func(w *world) {
 			w.group.Row, w.offer("large", 8, "1", 2).Row.Room = nil, 0
 			w.offer("small", 2, "1", 1)
 		}), ""},
@@ -226,7 +233,8 @@ func TestARefillWaitsOnlyForWhatCanCome(t *testing.T) {
 			w.offer("elsewhere", 4, "2", 1)
 		}), fmt.Sprintf(refills, "elsewhere")},
 		{"the limits leave room for it", owed(func(w *world) { limit(w, 40) }), fmt.Sprintf(refills, "g")},
-		{"the limits have fallen", owed(func(w *world) { limit(w, 39) }), "n0 forgotten cordon=false"},
+		{"or for a smaller one", owed(func(w *world) { limit(w, 39); w.offer("small", 2, "1", 1) }), fmt.Sprintf(refills, "small")},
+		{"or for none", owed(func(w *world) { limit(w, 39) }), "n0 forgotten cordon=false"},
 	})
 }
 
@@ -400,8 +408,6 @@ func TestEachPhase(t *testing.T) {
 		{"the minimum rises then", in(Deleting, time.Minute, func(w *world, old, _ *Node) { old.VM.Phase, w.Min = state.RemovalQueued, 11 }), "n0 take the delete back"},
 
 		{"undoing drains the new node", in(Undoing, time.Minute, asItIs), "n10 Draining cordon=true ReplacementDraining"},
-		{"it waits for a VM that may yet join", in(Undoing, time.Minute, unjoined), ""},
-		{"and deletes one that has had its time", in(Undoing, 15*time.Minute, unjoined), "n0 delete the new VM"},
 		{"once the old one is uncordoned", func(w *world) {
 			in(Draining, time.Minute, asItIs)(w)
 			w.moves[0].Phase = Undoing
@@ -415,6 +421,12 @@ func TestEachPhase(t *testing.T) {
 			w.moves[0].Reason = Request
 			w.run(n, 1)
 		}), "n0 GivenUp"},
+		{"undoing waits for a VM that may yet join", in(Undoing, time.Minute, unjoined), ""},
+		{"and deletes one that has had its time", in(Undoing, 15*time.Minute, unjoined), "n0 delete the new VM"},
+		{"or would outlast the undo", in(Undoing, 30*time.Minute, func(w *world, old, n *Node) {
+			unjoined(w, old, n)
+			w.group.JoinTimeout = 90 * time.Minute
+		}), "n0 delete the new VM"},
 		{"its pods are evicted", func(w *world) { w.surplus() }, "n10 evict pods"},
 		{"until the old node dies", func(w *world) { w.surplus(); w.kill(time.Second, 0) }, "n10 Undoing cordon=false ReplacementGivenUp"},
 

@@ -84,24 +84,24 @@ func (p *executor) orderOwed(w work, i int) {
 	t := w.pool
 	requested := slices.ContainsFunc(t.Groups, func(g *Group) bool { return g.Requested > len(p.awaitedIn(g)) })
 	w.New[i].Owed = false
-	switch g := p.substitute(t, w.New[i]); {
+	wanted, hasRoom := w.New[i], t.target < t.Max
+	if offered := t.offered(); len(offered) > 0 && p.elapsed(w.Since) >= settleTime {
+		allowed := slices.DeleteFunc(offered, func(g *Group) bool { return t.left.Room(t.Allowance.Of(g.ID)) == 0 })
+		wanted, hasRoom = p.settleFor(wanted, allowed), hasRoom && len(allowed) > 0
+	}
+	switch g := p.substitute(t, wanted); {
 	case p.claim(w, i, func(vm state.VM) bool { return vm.Phase == state.Creating || vm.Phase == state.Running }):
 		p.enter(w.Move, Refilling, events.Event{}) // its time to join starts now
-	case g != nil && !requested && t.target < t.Max:
+	case g != nil && !requested && hasRoom:
 		added := p.order(g, "in place of Node "+w.Key(), events.Event{})
 		w.New[i].Group, w.New[i].After = added.Group, added.After
 		p.enter(w.Move, Refilling, normal(events.ReplacementAdding, "Adding a VM in place of Node %s", w.Key()))
-	case (t.target >= t.Max || t.limitsRuleOut(p.groupsLike(t, w.New[i]))) && !requested && t.live == t.target:
+	case !hasRoom && !requested && t.live == t.target:
 		// The maximum or the limits have fallen, or other moves have taken the autoscaler's VMs for their own.
 		p.forget(w.Move)
 	default:
 		t.wait = cmp.Or(t.wait, "no VM can be had in place of Node "+w.Key())
 	}
-}
-
-// limitsRuleOut reports whether there are groups, and the limits in CPUs and dollars leave room for a VM in none.
-func (t *poolState) limitsRuleOut(groups []*Group) bool {
-	return len(groups) > 0 && !slices.ContainsFunc(groups, func(g *Group) bool { return t.left.Room(t.Allowance.Of(g.ID)) > 0 })
 }
 
 // restoreMinimum makes up for a repair whose VM was never added, because Azure

@@ -10,8 +10,12 @@ import (
 	"github.com/azscaler/azscaler/internal/pool/state"
 )
 
-// surplusAge is the age from which a new VM is an ordinary node, which an undo leaves alone.
-const surplusAge = 2 * time.Hour
+const (
+	// surplusAge is the age from which a new VM is an ordinary node, which an undo leaves alone.
+	surplusAge = 2 * time.Hour
+	// longestJoinWait leaves an undo the time to delete a VM that does not join.
+	longestJoinWait = firstPause / 2
+)
 
 // undo gives a move up.
 func (p *executor) undo(w work, setback Setback, cause string) {
@@ -64,8 +68,8 @@ func (p *executor) takeBack(w work, i int) (done bool) {
 		return !expected || (!p.claim(w, i, state.VM.InTarget) && g.Requested == 0)
 	case !vm.Exists(), p.now.Sub(vm.Created) >= surplusAge:
 		return true
-	case n == nil && vm.Live() && p.now.Sub(vm.Created) < g.JoinTimeout:
-		// Its kubelet could register and take pods while the delete is on its way. Once it has a Node, that is cordoned first.
+	case n == nil && vm.Live() && p.now.Sub(vm.Created) < min(g.JoinTimeout, longestJoinWait):
+		// Wait for it to join, so that it can be cordoned. Deleted now, it could still register and take pods.
 	case n == nil && (vm.InTarget() || unaccepted(vm)):
 		p.step(Step{Node: p.byName[w.Key()], Action: DeleteUnjoined, Group: g, VM: vm})
 	case unaccepted(vm) && !p.latest(n).Phase.active():

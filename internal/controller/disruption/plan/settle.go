@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/azscaler/azscaler/internal/kube"
+	"github.com/azscaler/azscaler/internal/packing"
+)
+
+// settleTime is how long a refill waits before it settles for less than it planned. By then a
+// new server has its sizes and prices, and the autoscaler has bought for any pods that wait.
+const settleTime = 10 * time.Minute
+
+// offered returns the groups that can grow, including those that Azure is short of.
+func (t *poolState) offered() []*Group {
+	return slices.DeleteFunc(slices.Clone(t.Groups), func(g *Group) bool { return g.Row == nil })
+}
+
+// settleFor returns an owed node as it is, if one of the allowed groups can stand in for it: a shortage passes.
+// Otherwise an edit of the pool has taken its zone or its size away, and it is moved to the closest group that is left.
+func (p *executor) settleFor(owed NewNode, allowed []*Group) NewNode {
+	was := p.groups[owed.Group]
+	if was == nil || len(allowed) == 0 {
+		return owed
+	}
+	inZone := func(g *Group) bool { return g.Offering.Zone == was.Offering.Zone }
+	if owed.Zonal = owed.Zonal && slices.ContainsFunc(allowed, inZone); owed.Zonal {
+		allowed = preferring(allowed, inZone)
+	}
+	if slices.ContainsFunc(allowed, func(g *Group) bool { return atLeastAsLarge(g, was) }) {
+		return owed
+	}
+	allowed = preferring(allowed, func(g *Group) bool { return sameHardware(g.Template, was.Template) })
+	owed.Group = slices.MaxFunc(allowed, func(a, b *Group) int { return cmp.Compare(weightOf(a.Template), weightOf(b.Template)) }).ID
+	return owed
+}
+
+// preferring returns the groups that match, or all if none does.
+func preferring(groups []*Group, matches func(*Group) bool) []*Group {
+	if !slices.ContainsFunc(groups, matches) {
+		return groups
+	}
+	return slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !matches(g) })
+}
+
+// sameHardware compares the architecture and the kinds of device of two templates, either of which may be nil.
+func sameHardware(a, b *corev1.Node) bool {
+	return a != nil && b != nil && a.Labels[corev1.LabelArchStable] == b.Labels[corev1.LabelArchStable] && slices.Equal(kube.Devices(a), kube.Devices(b))
+}
+
+func weightOf(template *corev1.Node) int64 {
+	return packing.ResourcesOf(cmp.Or(template, &corev1.Node{}).Status.Capacity).Weight()
+}
