@@ -219,7 +219,13 @@ func TestARefillWaitsOnlyForWhatCanCome(t *testing.T) {
 			offerGPU(&Node{Node: w.offer("gpu", 3, "1", 5).Template})
 			w.offer("elsewhere", 4, "2", 0.5)
 		}), fmt.Sprintf(refills, "small")},
-		{"or so it seems to a server that has just started", owed(func(w *world) {
+		{"so has its architecture", owed(func(w *world) {
+			w.group.Row, w.group.Template.Labels[corev1.LabelArchStable] = nil, "arm64"
+			w.offer("huge", 64, "1", 16)
+			w.offer("dear", 4, "1", 2)
+			w.offer("alike", 4, "1", 1)
+		}), fmt.Sprintf(refills, "alike")},
+		{"a server that has just started settles for nothing", owed(func(w *world) {
 			w.group.Row, w.WatchedSince = nil, ago(9*time.Minute)
 			w.offer("small", 2, "1", 1)
 		}), ""},
@@ -234,7 +240,16 @@ func TestARefillWaitsOnlyForWhatCanCome(t *testing.T) {
 		}), fmt.Sprintf(refills, "elsewhere")},
 		{"the limits leave room for it", owed(func(w *world) { limit(w, 40) }), fmt.Sprintf(refills, "g")},
 		{"or for a smaller one", owed(func(w *world) { limit(w, 39); w.offer("small", 2, "1", 1) }), fmt.Sprintf(refills, "small")},
-		{"or for none", owed(func(w *world) { limit(w, 39) }), "n0 forgotten cordon=false"},
+		{"or for none", owed(func(w *world) { limit(w, 39) }), "n0 forgotten cordon=false ReplacementAdding"},
+		{"a failed VM takes the room for a while", owed(func(w *world) {
+			limit(w, 42)
+			w.offer("small", 2, "1", 1)
+			w.group.Target++
+		}), ""},
+		{"an estimated price takes it", owed(func(w *world) {
+			limit(w, 40)
+			w.Allowance.Limit.Hourly, w.Allowance.PerVM["g"], w.group.Row.Priced = 9, offering.Spending{VMs: 1, Hourly: 1}, false
+		}), ""},
 	})
 }
 

@@ -85,8 +85,9 @@ func (p *executor) orderOwed(w work, i int) {
 	requested := slices.ContainsFunc(t.Groups, func(g *Group) bool { return g.Requested > len(p.awaitedIn(g)) })
 	w.New[i].Owed = false
 	wanted, hasRoom := w.New[i], t.target < t.Max
-	if offered := t.offered(); len(offered) > 0 && p.elapsed(w.Since) >= settleTime {
-		allowed := slices.DeleteFunc(offered, func(g *Group) bool { return t.left.Room(t.Allowance.Of(g.ID)) == 0 })
+	// A VM that has failed counts against the limits until it is deleted.
+	if offered := t.offered(); len(offered) > 0 && t.live == t.target && p.elapsed(w.Since) >= settleTime {
+		allowed := slices.DeleteFunc(offered, t.limitsForbid)
 		wanted, hasRoom = p.settleFor(wanted, allowed), hasRoom && len(allowed) > 0
 	}
 	switch g := p.substitute(t, wanted); {
@@ -94,10 +95,11 @@ func (p *executor) orderOwed(w work, i int) {
 		p.enter(w.Move, Refilling, events.Event{}) // its time to join starts now
 	case g != nil && !requested && hasRoom:
 		added := p.order(g, "in place of Node "+w.Key(), events.Event{})
-		w.New[i].Group, w.New[i].After = added.Group, added.After
+		w.New[i].Group, w.New[i].Zonal, w.New[i].After = added.Group, wanted.Zonal, added.After
 		p.enter(w.Move, Refilling, normal(events.ReplacementAdding, "Adding a VM in place of Node %s", w.Key()))
 	case !hasRoom && !requested && t.live == t.target:
-		// The maximum or the limits have fallen, or other moves have taken the autoscaler's VMs for their own.
+		// The maximum or the limits were lowered, or other moves have claimed the VMs that the autoscaler added.
+		p.tell(w.Move, normal(events.ReplacementAdding, "Adding no VM in place of Node %s, because the pool's maximum or limits leave no room", w.Key()))
 		p.forget(w.Move)
 	default:
 		t.wait = cmp.Or(t.wait, "no VM can be had in place of Node "+w.Key())

@@ -20,8 +20,17 @@ func (t *poolState) offered() []*Group {
 	return slices.DeleteFunc(slices.Clone(t.Groups), func(g *Group) bool { return g.Row == nil })
 }
 
-// settleFor returns an owed node as it is, if one of the allowed groups can stand in for it: a shortage passes.
-// Otherwise an edit of the pool has taken its zone or its size away, and it is moved to the closest group that is left.
+// limitsForbid reports whether the pool's limits leave no room for a VM of an offered group. A price that is only estimated forbids nothing for good.
+func (t *poolState) limitsForbid(g *Group) bool {
+	each := t.Allowance.Of(g.ID)
+	if !g.Row.Priced {
+		each.Hourly = 0
+	}
+	return t.left.Room(each) == 0
+}
+
+// settleFor returns the node to order. It keeps the planned size if an allowed group is at least as large, even one that
+// Azure is short of. Otherwise it takes the allowed size that is closest. It clears Zonal if no allowed group is in the zone.
 func (p *executor) settleFor(owed NewNode, allowed []*Group) NewNode {
 	was := p.groups[owed.Group]
 	if was == nil || len(allowed) == 0 {
@@ -35,7 +44,13 @@ func (p *executor) settleFor(owed NewNode, allowed []*Group) NewNode {
 		return owed
 	}
 	allowed = preferring(allowed, func(g *Group) bool { return sameHardware(g.Template, was.Template) })
-	owed.Group = slices.MaxFunc(allowed, func(a, b *Group) int { return cmp.Compare(weightOf(a.Template), weightOf(b.Template)) }).ID
+	distance := func(g *Group) int64 {
+		larger := weightOf(g.Template) - weightOf(was.Template)
+		return max(larger, -larger)
+	}
+	owed.Group = slices.MinFunc(allowed, func(a, b *Group) int {
+		return cmp.Or(cmp.Compare(distance(a), distance(b)), cmp.Compare(a.Row.Hourly, b.Row.Hourly))
+	}).ID
 	return owed
 }
 

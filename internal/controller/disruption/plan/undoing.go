@@ -13,7 +13,7 @@ import (
 const (
 	// surplusAge is the age from which a new VM is an ordinary node, which an undo leaves alone.
 	surplusAge = 2 * time.Hour
-	// longestJoinWait leaves an undo the time to delete a VM that does not join.
+	// longestJoinWait is half of an undo's time, which leaves the other half to delete a VM that never joins.
 	longestJoinWait = firstPause / 2
 )
 
