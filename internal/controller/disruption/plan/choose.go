@@ -126,7 +126,7 @@ type predecessor struct {
 // cheapest returns the group to buy from, or nil. needs says how many of a group's nodes
 // would do, or zero.
 func (p *chooser) cheapest(groups []*Group, old predecessor, needs func(*Group) int) *Group {
-	groups = slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return g.Row == nil })
+	groups = onOffer(groups)
 	rows := make([]offering.Row, len(groups))
 	for i, g := range groups {
 		count, room := needs(g), p.roomIn(g, old)
@@ -141,6 +141,11 @@ func (p *chooser) cheapest(groups []*Group, old predecessor, needs func(*Group) 
 		return groups[i]
 	}
 	return nil
+}
+
+// onOffer returns the groups that can grow, including those that Azure is short of.
+func onOffer(groups []*Group) []*Group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return g.Row == nil })
 }
 
 // leavingZone counts the VMs in a group's zone that make way, with old, which may be nil. The zones are balanced as they will be.

@@ -86,7 +86,7 @@ func (p *executor) orderOwed(w work, i int) {
 	w.New[i].Owed = false
 	wanted, hasRoom := w.New[i], t.target < t.Max
 	// A VM that has failed counts against the limits until it is deleted.
-	if offered := t.offered(); len(offered) > 0 && t.live == t.target && p.elapsed(w.Since) >= settleTime {
+	if offered := onOffer(t.Groups); len(offered) > 0 && t.live == t.target && p.elapsed(w.Since) >= settleTime {
 		allowed := slices.DeleteFunc(offered, t.limitsForbid)
 		wanted, hasRoom = p.settleFor(wanted, allowed), hasRoom && len(allowed) > 0
 	}

@@ -15,11 +15,6 @@ import (
 // new server has its sizes and prices, and the autoscaler has bought for any pods that wait.
 const settleTime = 10 * time.Minute
 
-// offered returns the groups that can grow, including those that Azure is short of.
-func (t *poolState) offered() []*Group {
-	return slices.DeleteFunc(slices.Clone(t.Groups), func(g *Group) bool { return g.Row == nil })
-}
-
 // limitsForbid reports whether the pool's limits leave no room for a VM of an offered group. A price that is only estimated forbids nothing for good.
 func (t *poolState) limitsForbid(g *Group) bool {
 	each := t.Allowance.Of(g.ID)
