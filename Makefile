@@ -5,7 +5,7 @@ HISTORIES ?= 10000
 APIDIFF = golang.org/x/exp/cmd/apidiff@v0.0.0-20260813180055-c1d0aacb2297
 export AZSCALER ?= $(CURDIR)/bin/azscaler
 
-.PHONY: help build test test-scenarios test-race generate lint compat demo playground e2e e2e-join soak soak-large soak-race bench
+.PHONY: help build test test-slow test-others test-race test-race-scenarios test-race-packages generate lint compat demo playground e2e e2e-join soak soak-large soak-race bench
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -17,18 +17,30 @@ build: ## Build bin/azscaler and bin/azscaler-sim
 # It crashes when two threads run the timers of one synctest bubble (golang/go#78156), so each
 # test process gets one.
 RACE = $(if $(filter 1,$(shell $(GO) env CGO_ENABLED)),-race -cpu 1)
-# The scenarios take a quarter of an hour under the race detector. make test runs these under it, and make soak all.
+# The detector makes these packages several times slower. make test runs them without it, and make test-race with it.
+SLOW_UNDER_RACE = test/scenario test/burst internal/azure/arm internal/config/bootstrap internal/config/poolfile internal/pool/state
+# Of the scenarios, make test-race runs only these. make soak runs them all.
 RACE_SCENARIOS = TestEveryKind(Grows|Survives|Applies|IsQuiet|Sends)|TestTwoActiveServers|TestRandomHistories
 
 test: ## Run the tests
-	@$(MAKE) --no-print-directory -j 2 test-scenarios test-race
+	@$(MAKE) --no-print-directory -j 2 test-slow test-others
 
-test-scenarios:
-	GOGC=400 $(GO) test -timeout 30m ./test/scenario
+test-slow:
+	GOGC=400 $(GO) test -timeout 30m $(addprefix ./,$(SLOW_UNDER_RACE))
 
-test-race:
-	$(GO) list ./... | grep -v /test/scenario | GOGC=400 xargs $(GO) test $(RACE) -timeout 30m
+test-others:
+	packages=$$($(GO) list ./...) && echo "$$packages" | grep -v $(patsubst %,-e '/%$$',$(SLOW_UNDER_RACE)) | \
+		GOGC=400 xargs $(GO) test $(RACE) -timeout 30m
+
+test-race: ## Run the slow packages and a few scenarios under the race detector
+	@if [ -z '$(RACE)' ]; then echo 'Skipped: make test-race needs a C compiler.'; else \
+		$(MAKE) --no-print-directory -j 2 test-race-scenarios test-race-packages; fi
+
+test-race-scenarios:
 	GOGC=400 $(GO) test $(RACE) -timeout 30m -run '$(RACE_SCENARIOS)' ./test/scenario -histories 13
+
+test-race-packages:
+	GOGC=400 $(GO) test $(RACE) -timeout 30m $(addprefix ./,$(filter-out test/scenario,$(SLOW_UNDER_RACE)))
 
 generate: build ## Rewrite the pool's schemas, the references of pools, commands and codes, and what the chart knows
 	$(GO) run ./tools/poolschema
