@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -17,6 +18,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/azscaler/azscaler/internal/azuresim"
 	"github.com/azscaler/azscaler/internal/config/bootstrap"
@@ -66,6 +68,10 @@ func newKubeadmCluster(t *testing.T) *kubeadmCluster {
 		t.Fatalf("the control plane's data ended with %d: %v", status, err)
 	}
 	check(t, c.Attach(host.Etc("kubernetes/admin.conf")))
+	// Pods are refused until the controller manager has made their namespace's account.
+	eventually(t, "the default service account exists", func() bool {
+		return c.Client.Get().Namespace("default").Resource("serviceaccounts").Name("default").Do(t.Context()).Error() == nil
+	})
 	k.namespace, k.azure = newNamespace(t, c, "scaling", "restricted"), newAzure(t, azuresim.Scenario{})
 	k.azure.Env = append(k.azure.Env, "NO_PROXY=10.0.0.4") // The control plane, in this test's own network.
 	return k
@@ -90,6 +96,20 @@ func (k *kubeadmCluster) tokens() []corev1.Secret {
 	var list corev1.SecretList
 	check(k.t, k.cluster.Client.Get().Namespace("kube-system").Resource("secrets").Param("labelSelector", "azscaler.io/vm").Do(k.t.Context()).Into(&list))
 	return list.Items
+}
+
+// refuses reports whether the API server answers the token with 401.
+func (k *kubeadmCluster) refuses(token string) bool {
+	config := rest.AnonymousClientConfig(k.cluster.Config)
+	config.BearerToken = token
+	client, err := rest.HTTPClientFor(config)
+	check(k.t, err)
+	request, err := http.NewRequestWithContext(k.t.Context(), http.MethodGet, config.Host+"/api", http.NoBody)
+	check(k.t, err)
+	reply, err := client.Do(request)
+	check(k.t, err)
+	check(k.t, reply.Body.Close())
+	return reply.StatusCode == http.StatusUnauthorized
 }
 
 func (k *kubeadmCluster) wantAsPromised(d driver, node corev1.Node) {
@@ -152,6 +172,8 @@ func TestRealKubeletsJoinWithTokensOfTheirOwn(t *testing.T) {
 		}
 		seen[token] = true
 
+		// The API server remembers an accepted token for 10 s, so it can outlive its Secret by that long.
+		eventually(t, "the token is refused", func() bool { return k.refuses(token) })
 		// The same data on another host, without the pauses between its tries.
 		again, err := k.network.Boot(t.Context(), "again", 20+i, strings.NewReplacer("pause in 5 15 30", "pause in 0", node.Name, "again").Replace(k.data[node.Name]))
 		check(t, err)
