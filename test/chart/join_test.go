@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
@@ -173,7 +174,9 @@ func TestRealKubeletsJoinWithTokensOfTheirOwn(t *testing.T) {
 		seen[token] = true
 
 		// The API server remembers an accepted token for 10 s, so it can outlive its Secret by that long.
-		eventually(t, "the token is refused", func() bool { return k.refuses(token) })
+		if err := cluster.Poll(t.Context(), 15*time.Second, func() bool { return k.refuses(token) }); err != nil {
+			t.Fatalf("the token of Node %s still works: %v", node.Name, err)
+		}
 		// The same data on another host, without the pauses between its tries.
 		again, err := k.network.Boot(t.Context(), "again", 20+i, strings.NewReplacer("pause in 5 15 30", "pause in 0", node.Name, "again").Replace(k.data[node.Name]))
 		check(t, err)
